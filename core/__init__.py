@@ -1,0 +1,1 @@
+"""Marking and detection, with no SQL, queue or HTTP."""

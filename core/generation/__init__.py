@@ -1,0 +1,1 @@
+"""Marking text while a language model writes it."""

@@ -1,0 +1,1 @@
+"""Marking existing text by replacing words."""

@@ -1,0 +1,1 @@
+"""Measuring Wiremark."""
