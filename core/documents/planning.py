@@ -1,0 +1,242 @@
+"""Cutting files into parts."""
+
+import hashlib
+import io
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import BinaryIO, cast
+
+from ..errors import WiremarkError
+from . import grids, json_tables
+from .archives import open_gzip, open_member, open_zip
+from .decoding import Text, stream_encoding
+from .formats import DOCUMENTS, FORMATS, suffix_of, unsupported
+from .globs import left_out
+from .items import Document, Item, checked, failed, skipped, storable
+from .limits import FILE_BYTES, NESTING, PART_BYTES, TEXT_BYTES, Allowance, too_large
+from .options import ReadOptions
+from .part import Part, pack
+from .rows import Table
+from .storage import open_unchanged, stamp
+from .walking import File
+
+
+@dataclass(slots=True)
+class Input:
+    """A file, an upload, or a member of an archive or message."""
+
+    source: str
+    filename: str
+    """The name that tells the format."""
+    size: int
+    options: ReadOptions
+    allowance: Allowance
+    in_folder: bool = False
+    depth: int = 0
+    location: str | None = None
+    """Set where parts may refer to the file in place."""
+    stamp: str = ""
+
+    def member(self, source: str, filename: str, size: int, in_folder: bool) -> "Input":
+        return Input(
+            storable(source), filename, size, self.options, self.allowance, in_folder, self.depth + 1
+        )
+
+
+def plan(file: File, options: ReadOptions, *, carry: bool) -> Iterator[Part]:
+    """A file's parts. With `carry` they hold their bytes, and otherwise refer to the file where they can."""
+    if file.problem:
+        yield from pack([file.problem])
+        return
+    # A name that was too long to store has lost its end.
+    filename = file.name if len(file.name) < 200 else file.location
+    found = Input(file.name, filename, file.size, options, Allowance.of(file.size), file.in_folder)
+    found.location, found.stamp = None if carry else file.location, stamp(file.size, file.mtime)
+    try:
+        if (parts := _unopened(found)) is not None:
+            yield from parts
+            return
+        with open_unchanged(file.location, found.stamp) as stream:
+            yield from plan_input(found, stream)
+    except Exception as error:
+        yield from pack([failed(file.name, error)])
+
+
+def plan_stream(name: str, stream: BinaryIO, options: ReadOptions) -> Iterator[Part]:
+    """The parts of a seekable upload, or of standard input, whose name is "-"."""
+    size = stream.seek(0, io.SEEK_END)
+    stream.seek(0)
+    filename = _standard_input_name(stream, options) if name == "-" else name
+    return plan_input(Input(storable(name), filename, size, options, Allowance.of(size)), stream)
+
+
+def plan_documents(documents: Iterable[Document]) -> Iterator[Part]:
+    return pack(checked(replace(d, id=storable(d.id), source=storable(d.source))) for d in documents)
+
+
+def _standard_input_name(stream: BinaryIO, options: ReadOptions) -> str:
+    text = Text(stream, stream_encoding(stream, options.encoding))
+    first = next((line for line in iter(lambda: text.readline(TEXT_BYTES), "") if line.strip()), "")
+    stream.seek(0)
+    is_object = isinstance(json_tables.parse_line(first.encode(errors="replace")), dict)
+    return "input.jsonl" if is_object else "input.txt"
+
+
+def _unopened(found: Input) -> Iterable[Part] | None:
+    """The parts, where the name and the size are enough to tell them."""
+    suffix = suffix_of(found.filename)
+    format = FORMATS.get(suffix)
+    if format is None:
+        return pack([unsupported(found.source, suffix)])
+    if found.depth > NESTING:
+        raise WiremarkError(f"lies inside more than the limit of {NESTING} archives or messages; unpack it")
+    if format not in DOCUMENTS:
+        return None
+    limit = TEXT_BYTES if format in ("text", "untyped", "html") else FILE_BYTES
+    if found.size > limit:
+        raise too_large("the file", limit)
+    if found.location is None:
+        return None
+    return [Part("file", 1, found.size, found.source, format, location=found.location, stamp=found.stamp)]
+
+
+def plan_input(found: Input, stream: BinaryIO) -> Iterator[Part]:
+    try:
+        parts = _unopened(found)
+        yield from _opened(found, stream) if parts is None else parts
+    except Exception as error:
+        yield from pack([failed(found.source, error)])
+
+
+def _opened(found: Input, stream: BinaryIO) -> Iterator[Part]:
+    format = FORMATS[suffix_of(found.filename)]
+    if format in DOCUMENTS:
+        data = stream.read(found.size + 1)
+        yield Part("file", 1, len(data), found.source, format, depth=found.depth, data=data)
+    elif format == "gzip":
+        content, size = open_gzip(stream, found.allowance)
+        yield from plan_input(found.member(found.source, found.filename[:-3], size, found.in_folder), content)
+    elif format == "jsonl":
+        yield from _json_lines(found, stream)
+    elif format in ("json", "csv", "tsv"):
+        text = Text(stream, stream_encoding(stream, found.options.encoding))
+        if format == "json":
+            records = json_tables.json_records(text, found.options)
+            table = json_tables.record_table(found.source, records, found.options)
+        else:
+            table = grids.csv_table(found.source, text, found.options, "," if format == "csv" else "\t")
+        yield from pack(_table_items(found, [table], stream))
+    elif found.depth == 0:
+        yield from _random_access(found, format, stream)
+    else:
+        # Each backward seek in a compressed stream would unpack it again from its start.
+        with tempfile.SpooledTemporaryFile(16 * PART_BYTES) as copy:
+            shutil.copyfileobj(stream, copy)
+            yield from _random_access(found, format, cast(BinaryIO, copy))
+
+
+def _random_access(found: Input, format: str, stream: BinaryIO) -> Iterator[Part]:
+    if format == "zip":
+        return _zip_members(found, stream)
+    arguments = found.source, stream, found.options, found.allowance
+    tables = grids.xlsx_tables(*arguments) if format == "xlsx" else [grids.parquet_table(*arguments)]
+    return pack(_table_items(found, tables, stream))
+
+
+def _table_items(found: Input, tables: Iterable[Table], stream: BinaryIO) -> Iterator[Item]:
+    """Errors become items here, so that the rows before them are kept and later sheets are read."""
+    last: Item | None = None
+    try:
+        for table in tables:
+            try:
+                for last in table.items(found.options, found.in_folder):
+                    if isinstance(last, Document) and last.line is None:
+                        stream.seek(0)
+                        last.file_sha256 = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+                    yield last
+            except Exception as error:
+                same = last and last.source == table.source
+                yield (last := _stopped(table.source, error, last.line if last and same else None))
+    except Exception as error:
+        yield (last := failed(found.source, error))
+    if last is None:
+        yield failed(found.source, "the table is empty")
+
+
+def _stopped(source: str, error: Exception, line: int | None) -> Item:
+    problem = failed(source, error)
+    if line:
+        problem.reason += f"; nothing after line {line} was read"
+    return problem
+
+
+def _json_lines(found: Input, original: BinaryIO) -> Iterator[Part]:
+    options, stream, location = found.options, original, found.location
+    encoding = stream_encoding(stream, options.encoding)
+    if encoding != "utf-8-sig":
+        stream, location = cast(BinaryIO, io.BufferedReader(_Utf8(Text(stream, encoding)))), None
+    blocks = json_tables.line_blocks(stream)
+    head = next(
+        (block for block in blocks if not block[2] or not all(map(json_tables.is_blank, block[2]))), None
+    )
+    if head is None:
+        raise WiremarkError("the table is empty")
+    table = json_tables.record_table(found.source, json_tables.line_records([head]), options)
+    if not table.has_text:
+        table.records = json_tables.line_records(chain([head], blocks))
+        yield from pack(_table_items(found, [table], original))
+        return
+    table.check_id_column(options, found.in_folder)
+    last = None
+    try:
+        for start, line, lines in chain([head], blocks):
+            if lines is None:
+                yield from pack([failed(found.source, too_large("the line", TEXT_BYTES), line)])
+            elif count := len(lines) - sum(map(json_tables.is_blank, lines)):
+                size, data = sum(map(len, lines)), b"" if location else b"".join(lines)
+                yield Part(
+                    "lines", count, size, found.source, "", line, 0, location, start, found.stamp, data
+                )
+                last = line + len(lines) - 1
+    except Exception as error:
+        yield from pack([_stopped(found.source, error, last)])
+
+
+class _Utf8(io.RawIOBase):
+    """Text as UTF-8 bytes, in which bad bytes stay bad."""
+
+    def __init__(self, text: Text) -> None:
+        self.text = text
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self.text.read(len(buffer) // 4).encode(errors="surrogatepass")
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _zip_members(found: Input, stream: BinaryIO) -> Iterator[Part]:
+    with open_zip(stream, found.allowance) as archive:
+        members = [member for member in archive.infolist() if not member.filename.endswith("/")]
+        if not members:
+            raise WiremarkError("the archive is empty")
+        for member in members:
+            name = member.filename
+            inner = found.member(f"{found.source}/{name}", name, member.file_size, in_folder=True)
+            problem = left_out(inner.source, name, found.options)
+            if stat.S_ISLNK(member.external_attr >> 16):
+                problem = skipped(inner.source, "a link inside an archive", "link")
+            if problem:
+                yield from pack([problem])
+                continue
+            try:
+                with open_member(archive, member) as content:
+                    yield from plan_input(inner, content)
+            except Exception as error:
+                yield from pack([failed(inner.source, error)])
