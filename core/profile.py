@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+FORMAT_VERSION = 1
+"""`format["version"]` of new profiles: the canonical form, the units, the green function and the window grid."""
+
 
 @dataclass(frozen=True)
 class Profile:

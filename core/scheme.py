@@ -73,7 +73,15 @@ class Scheme(ABC):
     def reader(self, profile: Profile) -> Reader: ...
 
     @abstractmethod
-    def colouring(self, profile: Profile) -> Colouring: ...
+    def colouring(self, profile: Profile) -> Colouring:
+        """Cheap to make: calibration tries hundreds of keys."""
+
+    def phrase_reader(self, profile: Profile) -> Reader:
+        """Reads some 30,000 common two-word phrases, to calibrate a key.
+
+        A scheme whose own reader is slow, or needs whole sentences, supplies a quick likeness of it.
+        """
+        return self.reader(profile)
 
 
 def get_scheme(name: str) -> Scheme:

@@ -1,0 +1,182 @@
+"""The canonical form: what is left of a text however it was copied. It is part of every mark's format."""
+
+import re
+import unicodedata
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from importlib.resources import files
+
+# Characters are listed, never taken from Unicode's categories, which change between its versions.
+_SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f\x85\u1680\u2028\u2029"
+_JOINERS = "\u200c\u200d\ufe00-\ufe0f\U000e0100-\U000e01ef"
+_HIDDEN = re.compile(
+    "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
+    "\u202a-\u202e\u2060-\u206f\u3164\ud800-\udfff\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb\ufffe\uffff"
+    "\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
+)
+# A byte-order mark, and the joiners of emoji and of Persian or Indic words, hide nothing.
+_INNOCENT = re.compile(f"\\A\ufeff|(?<=[\u0600-\u1fff\u2190-\u2bff\U0001f000-\U0001faff])[{_JOINERS}]{{1,2}}")
+_PUNCTUATION = {
+    **dict.fromkeys("‘’‚‛ʼ", "'"),
+    **dict.fromkeys("“”„‟", '"'),
+    **dict.fromkeys("‐‒–−", "-"),
+    **dict.fromkeys("—―", "--"),
+}
+
+_FOREIGN = "АВЕКМНОРСТХУЅІЈԚԜаеорсухѕіјһԁԛԝӏΑΒΕΖΗΙΚΜΝΟΡΤΥΧοϳαικνρυɑɡ"
+_AS_LATIN = str.maketrans(_FOREIGN, "ABEKMHOPCTXYSIJQWaeopcyxsijhdqwlABEZHIKMNOPTYXojaikvpuag")
+_LATIN = "A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\u024f"
+_LOOKALIKE = re.compile(f"[{_FOREIGN}]")
+_MIXED = re.compile(f"[{_LATIN}][{_FOREIGN}]|[{_FOREIGN}][{_LATIN}]")
+_SYMBOL = re.compile(f"(?<![{_LATIN}])[αικνρυ]|[αικνρυ](?![{_LATIN}])")
+_WORD = re.compile(f"[{_LATIN}ɑɡ\u0370-\u052f\u1f00-\u1fff]+")
+_DISGUISABLE = re.compile(f"[{_LATIN}{_FOREIGN}]+")
+
+_UNUSUAL = re.compile(r"[^ -~\n]")
+_NON_ASCII = re.compile(r"[\x00-\x7f]?[^\x00-\x7f]+")  # with the letter that an accent may belong to
+_GAP = re.compile(f"\\A[ {_SPACES}]+|[ {_SPACES}]{{2,}}")
+
+Change = tuple[int, int, int]
+"""The start and end of a piece of text, and the length of what replaces it."""
+
+
+class _Offsets:
+    """Maps a span back through one step's changes. A span that cuts a change grows to cover it."""
+
+    def __init__(self, changes: Iterator[Change]) -> None:
+        self.old, self.new_starts, self.new_ends = [(0, 0)], [0], [0]
+        for start, end, length in changes:
+            self.new_starts.append(self.new_ends[-1] + start - self.old[-1][1])
+            self.new_ends.append(self.new_starts[-1] + length)
+            self.old.append((start, end))
+
+    def back(self, start: int, end: int) -> tuple[int, int]:
+        first = bisect_right(self.new_starts, start) - 1
+        past = start - self.new_ends[first]
+        old_start = self.old[first][0] if past < 0 else self.old[first][1] + past
+        if end <= start:
+            return old_start, old_start
+        last = bisect_left(self.new_starts, end) - 1
+        return old_start, self.old[last][1] + max(0, end - self.new_ends[last])
+
+
+@dataclass(slots=True)
+class Canonical:
+    text: str
+    hidden: int
+    """How many invisible characters were taken out."""
+    lookalikes: int
+    """How many look-alike letters inside Latin words were read as Latin."""
+    _source: str = field(repr=False)
+    _steps: list[_Offsets] | None = field(default=None, repr=False, compare=False)
+
+    def original(self, start: int, end: int) -> tuple[int, int]:
+        """The characters of the given text that became `self.text[start:end]`."""
+        if self._steps is None:
+            self._steps = _trace(self._source)
+        for step in self._steps:
+            start, end = step.back(start, end)
+        return start, end
+
+
+def canonical(text: str) -> Canonical:
+    """Drop invisible characters, apply NFKC, straighten punctuation, undo look-alikes, and space words singly."""
+    source, hidden, lookalikes = text, 0, 0
+    unusual = "".join(_UNUSUAL.findall(text))
+    if unusual:
+        if _HIDDEN.search(unusual):
+            hidden = _HIDDEN.subn("", _INNOCENT.sub("", text))[1]
+            text = _HIDDEN.sub("", text)
+        if not unusual.isascii():
+            folded = _fold(unusual)
+            # Curly quotes and dashes alone are the common case, and need no pass of NFKC.
+            text = _straighten(text) if _straighten(unusual).isascii() else _fold(text)
+            if _LOOKALIKE.search(unicodedata.normalize("NFD", folded)) and _MIXED.search(text):
+                text, lookalikes = _unmask(text)
+        for space in _SPACES:
+            text = text.replace(space, " ")
+    text = text.replace("\n", " ")
+    while "  " in text:
+        text = text.replace("  ", " ")
+    return Canonical(text.strip(" "), hidden, lookalikes, source)
+
+
+def _straighten(text: str) -> str:
+    for old, new in _PUNCTUATION.items():
+        text = text.replace(old, new)
+    return text
+
+
+def _fold(text: str) -> str:
+    """NFKC as Unicode 14 has it. Unicode never changes how a character normalises once it is assigned."""
+    if unicodedata.is_normalized("NFKC", text):
+        return _straighten(text)
+    return _straighten(_assigned().sub(lambda run: unicodedata.normalize("NFKC", run[0]), text))
+
+
+@cache
+def _assigned() -> re.Pattern[str]:
+    ranges = (files(__package__) / "data/unicode14.txt").read_text().split()
+    pairs = ("-".join(f"\\U{point:0>8}" for point in span.split("-")) for span in ranges)
+    return re.compile(f"[{''.join(pairs)}]+")
+
+
+def _unmask(text: str) -> tuple[str, int]:
+    """Read look-alikes as Latin in words that hold Latin letters, and in the words of look-alikes beside them."""
+    count = 0
+    among_latin = False
+
+    def word(match: re.Match[str]) -> str:
+        nonlocal count, among_latin
+        letters = match[0]
+        if letters.isascii():
+            return letters
+        if not _DISGUISABLE.fullmatch(letters):
+            among_latin = False
+            return letters
+        if _MIXED.search(letters):
+            among_latin = True
+        elif not among_latin:
+            return letters
+        # A Greek letter at the edge of a word, as in TNFα, is more likely a symbol than a disguise.
+        count += len(_LOOKALIKE.findall(_SYMBOL.sub("", letters)))
+        return letters.translate(_AS_LATIN)
+
+    return _WORD.sub(word, text), count
+
+
+def _trace(source: str) -> list[_Offsets]:
+    """The steps of `canonical` that change lengths, last step first."""
+    visible = _HIDDEN.sub("", source)
+    return [
+        _Offsets(_matches(_GAP, _fold(visible), lambda match: int(match.start() > 0))),
+        _Offsets(_folds(visible)),
+        _Offsets(_matches(_HIDDEN, source, lambda _: 0)),
+    ]
+
+
+def _matches(pattern: re.Pattern[str], text: str, length: Callable[[re.Match[str]], int]) -> Iterator[Change]:
+    return ((*match.span(), length(match)) for match in pattern.finditer(text))
+
+
+def _folds(text: str) -> Iterator[Change]:
+    """Cut where characters normalise apart, and give the pieces whose length changes."""
+    for run in () if text.isascii() else _NON_ASCII.finditer(text):
+        start = run.start()
+        for end in range(start + 1, run.end() + 1):
+            if end < run.end() and (_is_accent(text[end]) or _compose(text[start:end], text[end])):
+                continue
+            if (length := len(_fold(text[start:end]))) != end - start:
+                yield start, end, length
+            start = end
+
+
+@lru_cache(maxsize=1 << 14)
+def _is_accent(character: str) -> bool:
+    return unicodedata.combining(unicodedata.normalize("NFKD", character)[0]) > 0
+
+
+def _compose(piece: str, character: str) -> bool:
+    return _fold(piece + character) != _fold(piece) + _fold(character)
