@@ -19,7 +19,7 @@ MISREAD_OTHER = re.compile("[À-ÿ]{4}|(?:[‚ƒ„ˆ‰Š‹Œ][^ ]){3}|[a-z]Õ
 
 # In a table, a bad byte becomes this mark, so that only its own row fails.
 BAD_BYTE = "\udcff"
-codecs.register_error("wiremark.mark", lambda error: (BAD_BYTE, error.end))  # type: ignore[attr-defined]
+codecs.register_error("wiremark.mark", lambda error: (BAD_BYTE, error.end))
 
 
 class Binary(WiremarkError):

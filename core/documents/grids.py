@@ -47,7 +47,8 @@ def _grid_table(source: str, rows: Iterator[Record], options: ReadOptions, *, ra
         return Table(source, chain(head, rows), widest, has_text=False)
     header = head[at][1]
     if header.count(column := text_column(header, options)) > 1 and column:
-        raise WiremarkError(f"line {head[at][0]} has more than one column named '{column}'; rename one")
+        problem = WiremarkError(f"more than one column is named '{column}', so no row was read; rename one")
+        return Table(source, [(head[at][0], problem)], None)
     return Table(source, _named(header, chain(head[at + 1 :], rows), ragged), header)
 
 
@@ -129,7 +130,7 @@ def xlsx_tables(source: str, stream: BinaryIO, options: ReadOptions, allowance: 
     book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
     for index, sheet in enumerate(book.worksheets):
         # Some programs state a smaller size than the sheet has.
-        sheet.reset_dimensions()  # type: ignore[attr-defined]
+        sheet.reset_dimensions()
         rows = enumerate(([_shown(cell) for cell in row] for row in sheet.iter_rows()), 1)
         first = next((row for row in rows if _filled(row[1])), None)
         if first:

@@ -94,13 +94,9 @@ def _rejoin(text: str) -> str:
         left, right = found[1].lower(), found[2].lower()
         if left + right in words:
             return found[1]
-        compound = (
-            f"{left}-{right}" in words
-            or not (
-                (found[1][-1].isalpha() and found[2][0].islower()) or (found[0].isupper() and found[2].isupper())
-            )
-            or (min(len(left), len(right)) > 3 and left in words and right in words)
-        )
+        same_case = found[2][0].islower() or (found[1] + found[2]).isupper()
+        both_words = min(len(left), len(right)) > 3 and left in words and right in words
+        compound = f"{left}-{right}" in words or both_words or not (left[-1].isalpha() and same_case)
         return found[1] + "-" * compound
 
     return SPLIT_WORD.sub(join, text).replace(SPLIT, "-")

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import shutil
 import stat
 import tempfile
@@ -23,6 +24,9 @@ from .part import Part, pack
 from .rows import Table
 from .storage import open_unchanged, stamp
 from .walking import File
+
+# Arrays of records are often saved under the name of JSON Lines.
+ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*\{")
 
 
 @dataclass(slots=True)
@@ -94,6 +98,8 @@ def _unopened(found: Input) -> Iterable[Part] | None:
         return pack([unsupported(found.source, suffix)])
     if found.depth > NESTING:
         raise WiremarkError(f"lies inside more than the limit of {NESTING} archives or messages; unpack it")
+    if found.size == 0:
+        raise WiremarkError("the file is empty")
     if format not in DOCUMENTS:
         return None
     limit = TEXT_BYTES if format in ("text", "untyped", "html") else FILE_BYTES
@@ -114,6 +120,9 @@ def plan_input(found: Input, stream: BinaryIO) -> Iterator[Part]:
 
 def _opened(found: Input, stream: BinaryIO) -> Iterator[Part]:
     format = FORMATS[suffix_of(found.filename)]
+    if format == "jsonl":
+        format = "json" if ARRAY.match(stream.read(100)) else format
+        stream.seek(0)
     if format in DOCUMENTS:
         data = stream.read(found.size + 1)
         yield Part("file", 1, len(data), found.source, format, depth=found.depth, data=data)
@@ -151,12 +160,15 @@ def _table_items(found: Input, tables: Iterable[Table], stream: BinaryIO) -> Ite
     """Errors become items here, so that the rows before them are kept and later sheets are read."""
     last: Item | None = None
     try:
+        tables = list(tables)
+        # A sheet of notes beside the data is no sign that the text column was misnamed.
+        lenient = found.in_folder or any(table.has_text for table in tables)
         for table in tables:
             try:
-                for last in table.items(found.options, found.in_folder):
+                for last in table.items(found.options, found.in_folder if table.has_text else lenient):
                     if isinstance(last, Document) and last.line is None:
                         stream.seek(0)
-                        last.file_sha256 = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+                        last.file_sha256 = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
                     yield last
             except Exception as error:
                 same = last and last.source == table.source

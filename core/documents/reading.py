@@ -48,9 +48,6 @@ def _bytes(part: Part) -> bytes:
 
 def _read_file(part: Part, data: bytes, options: ReadOptions, allowance: Allowance) -> Iterator[Item]:
     source = part.source
-    if not data:
-        yield failed(source, "the file is empty")
-        return
     document = Document(source, "", source, file_sha256=hashlib.sha256(data).hexdigest())
     others: list[Item] = []
     # A PDF can be plain ASCII, which under another name would pass for text.

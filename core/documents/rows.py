@@ -110,7 +110,7 @@ class Table:
     source: str
     records: Iterable[Record]
     columns: Sequence[Any] | None
-    """The columns seen at its start, or None where each row has to speak for itself."""
+    """The columns seen at its start, if it has any."""
     has_text: bool = True
 
     def items(self, options: ReadOptions, in_folder: bool) -> Iterator[Item]:
