@@ -81,7 +81,7 @@ def labels_survive(trials: Sequence[tuple[Parsed, Sequence[Edit]]]) -> list[bool
 def same_role(old: "Span", new: "Span") -> bool:
     if len(old) == len(new) == 1:
         return (old[0].tag, old[0].dep) == (new[0].tag, new[0].dep)
-    # A phrase has no one label ("for example" is a preposition, "likewise" an adverb): its neighbours' must hold.
+    # A phrase has no one label to compare, so its neighbours' labels must hold.
     sides = ((old.start - 1, new.start - 1), (old.end, new.end))
     return all(
         old.doc[before].dep == new.doc[after].dep

@@ -1,7 +1,6 @@
 """Marking existing texts, with either post-hoc scheme."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 from ..canonical import canonical
@@ -9,7 +8,7 @@ from ..detection.detector import Detector
 from ..errors import WiremarkError
 from ..profile import Profile
 from ..scheme import get_scheme
-from ..scores import Score, Verdict
+from ..scores import Verdict
 from .editing import splice
 from .language import WORD, is_english
 from .pipeline import check_pipeline, parse
@@ -58,7 +57,7 @@ def groups(texts: list[str]) -> Iterator[list[str]]:
 def mark(
     scheme: PosthocScheme, profile: Profile, detector: Detector, texts: list[str], options: EmbedOptions
 ) -> list[Embedded]:
-    results = [Embedded(text, [], score) for text, score in zip(texts, check(detector, texts), strict=True)]
+    results = [Embedded(text, [], score) for text, score in zip(texts, detector.check(texts), strict=True)]
     pending = []
     for result in results:
         if result.score.verdict != Verdict.WATERMARKED:
@@ -76,14 +75,11 @@ def mark(
         if not edits:
             result.reason = "no word that counts towards the mark can be safely replaced"
     edited = [result for result in results if result.edits]
-    for result, score in zip(edited, check(detector, [result.text for result in edited]), strict=True):
+    for result, score in zip(edited, detector.check([result.text for result in edited]), strict=True):
         result.score = score
+        if score.verdict != Verdict.WATERMARKED:
+            score.verdict = Verdict.WEAK
     return results
-
-
-def check(detector: Detector, texts: list[str]) -> list[Score]:
-    scores = (detection.scores[0] for detection in detector.check(texts))
-    return [s if s.verdict == Verdict.WATERMARKED else replace(s, verdict=Verdict.WEAK) for s in scores]
 
 
 def obstacle(text: str, locked: bytearray) -> str | None:

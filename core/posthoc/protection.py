@@ -5,22 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ..canonical import Canonical, canonical
-from .language import foreign
+from .language import foreign, word_set
 from .structure import Range, quotations, structural_ranges
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc, Token
 
-NEGATIONS = frozenset(
-    "no not n't never none nothing nobody nowhere neither nor without cannot hardly scarcely barely non".split()
-)
+NEGATIONS = word_set("""
+    no not n't never none nothing nobody nowhere neither nor without cannot hardly scarcely barely non
+    """)
 # The entity recogniser misses many of these.
-MEASURES = frozenset(
-    """
+MEASURES = word_set("""
     once twice thrice half quarter double triple dozen dozens hundreds thousands millions billions percent per
     hourly daily nightly weekly monthly quarterly yearly annually today tonight tomorrow yesterday
-    """.split()
-)
+    """)
 # And it misses rare names, which a capital inside a sentence gives away.
 INNER_CAPITAL = re.compile(r"(?<=[a-z,] )[A-Z]\w*")
 

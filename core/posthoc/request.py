@@ -45,6 +45,6 @@ class Embedded:
     edits: list[Edit]
     """In reading order, with offsets into the original."""
     score: Score
-    """The detector's finding in `text`. Its verdict is `watermarked` or `weak`."""
+    """The detector's finding in `text`. An edited text is `watermarked` or `weak`."""
     reason: str | None = None
     """Why the text came back unchanged and unmarked."""

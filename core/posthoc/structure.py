@@ -106,7 +106,7 @@ def is_code(line: str) -> bool:
 
 
 def quotations(text: str, locked: bytearray) -> Iterator[Range]:
-    """Whether a mark opens or closes is read from its neighbours, as each language shapes them differently."""
+    """A mark's neighbours tell whether it opens or closes, as each language shapes them differently."""
     ends = [match.start() for match in PARAGRAPH_END.finditer(text)]
     doubles: list[int] = []
     single = limit = -1
