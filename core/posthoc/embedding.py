@@ -1,6 +1,6 @@
 """Marking existing texts, with either post-hoc scheme."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from ..canonical import canonical
@@ -11,7 +11,7 @@ from ..scheme import get_scheme
 from ..scores import Verdict
 from .editing import splice
 from .language import WORD, is_english
-from .pipeline import check_pipeline, parse
+from .pipeline import batches, check_pipeline, parse
 from .protection import lock_structure, lock_words, term_pattern
 from .request import MAX_CHARACTERS, Edit, Embedded, EmbedOptions
 from .scheme import Parsed, PosthocScheme
@@ -33,7 +33,8 @@ def embed(profile: Profile, texts: Sequence[str], options: EmbedOptions) -> list
     detector = Detector([profile])
     errors = [refusal(text) for text in texts]
     usable = [text for text, error in zip(texts, errors, strict=True) if error is None]
-    results = (done for group in groups(usable) for done in mark(scheme, profile, detector, group, options))
+    groups = batches(usable, GROUP)
+    results = (done for group in groups for done in mark(scheme, profile, detector, group, options))
     return [error or next(results) for error in errors]
 
 
@@ -43,15 +44,6 @@ def refusal(text: str) -> WiremarkError | None:
             f"the text has {len(text):,} characters, and at most {MAX_CHARACTERS:,} can be marked; split it"
         )
     return None if text.strip() else WiremarkError("the text is empty; give the text to mark")
-
-
-def groups(texts: list[str]) -> Iterator[list[str]]:
-    start = size = 0
-    for end, text in enumerate(texts, 1):
-        size += len(text)
-        if size >= GROUP or end == len(texts):
-            yield texts[start:end]
-            start, size = end, 0
 
 
 def mark(

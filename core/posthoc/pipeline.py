@@ -113,13 +113,22 @@ def pieces(text: str) -> Iterator[str]:
     yield text[start:]
 
 
+def batches(texts: Iterable[str], characters: int) -> Iterator[list[str]]:
+    batch, size = [], 0
+    for text in texts:
+        batch.append(text)
+        size += len(text)
+        if size >= characters:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 def parse_pieces(texts: Iterable[str], *, entities: bool = True) -> Iterator["Doc"]:
     """A `Doc` for each text, none of which is longer than `PIECE`."""
-    from spacy.util import minibatch_by_words
-
     nlp = load_pipeline()
-    # A string's "words", to this helper, are its characters.
-    for batch in minibatch_by_words(texts, BATCH, tolerance=0):
+    for batch in batches(texts, BATCH):
         for doc in nlp.pipe(batch, batch_size=len(batch), disable=[] if entities else ["ner"]):
             doc.tensor = doc.tensor[:0].copy()  # 384 bytes a token, which nothing reads again
             yield doc
