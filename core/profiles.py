@@ -1,10 +1,10 @@
 """Making, tuning and rotating profiles."""
 
-import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from .calibration import summarise, with_new_key
 from .profile import FORMAT_VERSION, Profile
 from .scheme import get_scheme
 
@@ -17,9 +17,11 @@ def create_profile(
     values: Mapping[str, Any] | None = None,
     calibrate_on: Iterable[str] = (),
 ) -> Profile:
+    """A profile with a new key, calibrated on common prose and on any unmarked documents given."""
     draft = get_scheme(scheme).draft(preset, values or {})
     format = {"version": FORMAT_VERSION, **draft.format}
-    return Profile(name, scheme, secrets.token_bytes(32), format, draft.tokenizer, b"", draft.settings)
+    keyless = Profile(name, scheme, bytes(32), format, draft.tokenizer, b"", draft.settings)
+    return with_new_key(replace(keyless, calibration=summarise(keyless, calibrate_on)))
 
 
 def tune_profile(profile: Profile, values: Mapping[str, Any]) -> Profile:
@@ -27,4 +29,5 @@ def tune_profile(profile: Profile, values: Mapping[str, Any]) -> Profile:
 
 
 def successor(profile: Profile, name: str) -> Profile:
-    return replace(profile, name=name, key=secrets.token_bytes(32))
+    """The same profile under a new name and key, calibrated on the same documents."""
+    return with_new_key(replace(profile, name=name))
