@@ -9,7 +9,7 @@ from ..errors import WiremarkError
 from .limits import PART_BYTES
 
 # Other single-byte encodings can't be told from Windows-1252 on mostly English text, so they need the option.
-GUESSED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+GUESSED = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 ADVICE = "give the file's encoding as the encoding option, or save it as UTF-8"
 UNDECODED = f"holds bytes that don't fit the file's encoding; {ADVICE}"
 CONTROL = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f]")
@@ -31,7 +31,8 @@ def guess(data: bytes) -> str | None:
     import chardet
 
     found = chardet.detect(data, include_encodings=GUESSED, max_bytes=len(data) + 1, compat_names=False)
-    return found["encoding"]
+    # More text may follow a table's start, and marking may add to a file.
+    return "utf-8" if found["encoding"] == "ascii" else found["encoding"]
 
 
 def _garbled(text: str, encoding: str, guessed: bool) -> bool:

@@ -24,6 +24,10 @@ def left_out(source: str, relative: str, options: ReadOptions, *, is_folder: boo
     path = f"/{relative}/"
     if options.exclude and _matcher(tuple(options.exclude)).match(path):
         return skipped(source, "matches an exclude pattern", "excluded")
-    if options.include and not is_folder and not _matcher(tuple(options.include)).match(path):
+    # The files inside a folder or a zip file are judged one by one, and a gzip file by the name inside it.
+    if not options.include or is_folder or relative.lower().endswith(".zip"):
+        return None
+    included = _matcher(tuple(options.include))
+    if not included.match(path) and not included.match(f"/{relative.removesuffix('.gz')}/"):
         return skipped(source, "matches no include pattern", "excluded")
     return None

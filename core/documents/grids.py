@@ -11,7 +11,7 @@ from ..errors import WiremarkError
 from .archives import open_zip
 from .decoding import BAD_BYTE, UNDECODED
 from .items import storable
-from .limits import FILE_BYTES, PART_BYTES, PART_ROWS, TEXT_BYTES, Allowance, too_large
+from .limits import CELLS, FILE_BYTES, PART_BYTES, TEXT_BYTES, Allowance, too_large
 from .options import ReadOptions
 from .rows import Record, Table, has_text, text_column
 
@@ -93,6 +93,8 @@ def _csv_rows(lines: Iterator[str], delimiter: str) -> Iterator[Record]:
         for line in lines:
             if len(line) == TEXT_BYTES:
                 raise too_large("a line", TEXT_BYTES)
+            if len(line) > CELLS and line.count(delimiter) > CELLS:
+                raise WiremarkError(f"a line has more than the limit of {CELLS:,} cells")
             taken.append(line)
             yield line
 
@@ -156,14 +158,12 @@ def parquet_table(source: str, stream: BinaryIO, options: ReadOptions, allowance
 
     file = pyarrow.parquet.ParquetFile(stream, buffer_size=PART_BYTES, pre_buffer=False)
     names = file.schema_arrow.names
-    size = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
-    allowance.spend(size)
+    allowance.spend(sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)))
     wanted = None
     if has_text(names, options) and not options.keep_fields:
         wanted = [name for name in names if has_text([name], options) or _is_id(name, options)]
-    # Dictionary encoding hides the rows' true size, so batches stay small whatever the average is.
-    rows = max(1, min(PART_ROWS // 8, PART_BYTES * file.metadata.num_rows // max(size, 1)))
-    batches = file.iter_batches(rows, columns=wanted, use_threads=False)
+    # Dictionary encoding hides how large the rows are, so only a few are unpacked at a time.
+    batches = file.iter_batches(8, columns=wanted, use_threads=False)
     records = enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1)
     return Table(source, records, names, has_text(names, options))
 

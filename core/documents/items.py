@@ -70,6 +70,8 @@ def explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.errno:
         return f"can't be read: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return "needs more memory to read than there is; split it"
     if isinstance(error, RecursionError):
         return "nested too deeply to be read"
     # Libraries' own messages can quote the document.

@@ -13,7 +13,7 @@ from .decoding import BAD_BYTE, UNDECODED
 from .items import Document, Item, checked, default_id, storable
 from .limits import PART_BYTES, PART_ROWS, TEXT_BYTES, too_large
 from .options import ReadOptions
-from .rows import JSON, Record, Table, has_text, row_item
+from .rows import JSON, Record, Table, find, has_text, row_item
 
 SEPARATORS = re.compile(r"[\s,\ufeff]*")
 EMPTY: tuple[Any, ...] = ({}, [], None)
@@ -74,7 +74,7 @@ def read_lines(source: str, first: int, data: bytes, options: ReadOptions) -> li
                 items.append(checked(Document(default_id(source, number), text, source, number)))
                 continue
             # orjson forgets how a fraction was typed, and turns very large integers into floats.
-            if float not in map(type, row.values()):
+            if type(row.get(find(row, id_key))) is not float:
                 items.append(row_item(source, number, row, options))
                 continue
         items.append(row_item(source, number, parse_line(line), options))

@@ -5,6 +5,7 @@ import email
 import email.header
 import mimetypes
 import re
+from email.errors import InvalidBase64LengthDefect
 from email.message import Message
 from typing import cast
 
@@ -39,6 +40,8 @@ def _body(part: Message, encoding: str | None, attachments: list[Attachment]) ->
     if part.get_content_maintype() == "multipart":
         raise WiremarkError("the message is damaged: its parts don't begin as its header says")
     content = cast(bytes, part.get_payload(decode=True))
+    if any(isinstance(defect, InvalidBase64LengthDefect) for defect in part.defects):
+        raise WiremarkError("the message is damaged or cut short: a part is not valid base64")
     if kind not in ("text/plain", "text/html") or part.get_content_disposition() == "attachment":
         attachments.append((_name(part, len(attachments) + 1), content))
         return ""

@@ -56,9 +56,9 @@ def _member_text(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> str:
     with open_member(archive, member) as stream:
         xml = stream.read(member.file_size)
     check_tags(xml.count(b"<"))
-    if b"<!DOCTYPE" in xml[:1000]:
-        raise WiremarkError("the document declares XML entities, which Office never does; save it anew")
     root = etree.fromstring(xml, etree.XMLParser(resolve_entities=False, huge_tree=True))
+    if root.getroottree().docinfo.internalDTD:
+        raise WiremarkError("the document declares XML entities, which Office never does; save it anew")
     etree.strip_elements(root, *UNSEEN, with_tail=False)
     # A text box is anchored inside a paragraph, and would cut its sentence in two.
     root.extend(list(root.iter("{*}txbxContent")))

@@ -1,7 +1,9 @@
 """A PDF's text layer, with the words put together again that its layout took apart."""
 
+import ctypes
 import re
 import threading
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
@@ -23,42 +25,72 @@ PAGE_NUMBER = re.compile(r"(?:page )?[-â€“ ]*\d{1,4}(?: ?(?:of|/) ?\d{1,4})?[-â€
 UNMAPPED = re.compile("[\0-\x08\x0e-\x1f\x7f-\x9f\ue000-\uf8ff\ufffd]")
 # A scanned page can carry a stamp or a page number as text.
 STAMP_CHARACTERS = 100
+STAMP_WORDS = 20
 
 
 def pdf_text(source: str, data: bytes) -> tuple[str, list[Item]]:
-    """The text, and an item for the pages that couldn't be read."""
-    with LOCK:
-        pages, unread = _pages(data)
-    text = _rejoin(_run_together(pages))
-    if not text.strip() or (len(unread) == len(pages) and len(set(text.split())) < 20):
+    """The text, and items for the pages and attachments that weren't read."""
+    with LOCK, closing(_open(data)) as pdf:
+        pages, notes, unread = _pages(pdf)
+        attachments = pdf.count_attachments()
+    text = "\n".join([_rejoin(_run_together(pages)), *notes])
+    if not text.strip() or (len(unread) == len(pages) and len(set(text.split())) < STAMP_WORDS):
         raise WiremarkError("the PDF has no readable text layer; if it is a scan, run OCR on it first")
-    if not unread:
-        return text, []
-    numbers = ", ".join(map(str, unread[:20])) + (" and more" if len(unread) > 20 else "")
-    reason = f"{len(unread)} of {len(pages)} pages are images or lack a readable text layer: {numbers}"
-    return text, [skipped(storable(f"{source}#pages"), reason, "scanned pages")]
+    others: list[Item] = []
+    if unread:
+        numbers = ", ".join(map(str, unread[:20])) + (" and more" if len(unread) > 20 else "")
+        reason = f"{len(unread)} of {len(pages)} pages are images or lack a readable text layer: {numbers}"
+        others.append(skipped(storable(f"{source}#pages"), reason, "scanned pages"))
+    if attachments:
+        reason = f"files embedded in the PDF: {attachments}; save them on their own to scan them"
+        others.append(skipped(storable(f"{source}#attachments"), reason, "embedded"))
+    return text, others
 
 
-def _pages(data: bytes) -> tuple[list[str], list[int]]:
+def _open(data: bytes) -> Any:
     try:
-        pdf = pdfium.PdfDocument(data)
+        return pdfium.PdfDocument(data)
     except pdfium.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             raise WiremarkError("the PDF is locked with a password; save a copy without one") from None
         raise WiremarkError("the file is not a PDF, or is damaged or cut short") from None
-    pages, unread, size = [], [], 0
-    with closing(pdf):
-        for index in range(len(pdf)):
-            with closing(pdf[index]) as page:
-                text = page.get_textpage().get_text_range()
-                if len(UNMAPPED.findall(text)) * 5 > len(text):
-                    text = ""
-                if len(text) < STAMP_CHARACTERS and _looks_scanned(page, text):
-                    unread.append(index + 1)
-            pages.append(text)
-            if (size := size + len(text)) > TEXT_BYTES:
-                raise too_large("the text", TEXT_BYTES)
-    return pages, unread
+
+
+def _pages(pdf: Any) -> tuple[list[str], list[str], list[int]]:
+    """Each page's text, the comments and form entries, and the numbers of the pages that hide their text."""
+    pages, notes, unread, size = [], [], [], 0
+    for index in range(len(pdf)):
+        with closing(pdf[index]) as page:
+            text = page.get_textpage().get_text_range()
+            if _unmapped(text):
+                text = ""
+            if len(text) < STAMP_CHARACTERS and _looks_scanned(page, text):
+                unread.append(index + 1)
+            found = list(_annotations(page))
+        pages.append(text)
+        notes += found
+        if (size := size + len(text) + sum(map(len, found))) > TEXT_BYTES:
+            raise too_large("the text", TEXT_BYTES)
+    return pages, notes, unread
+
+
+def _unmapped(text: str) -> bool:
+    """A font without a character map gives glyph numbers, with a control code for each space."""
+    odd = UNMAPPED.findall(text)
+    return len(odd) > 0.3 * len(text) or sum(character < " " for character in odd) > 0.08 * len(text)
+
+
+def _annotations(page: Any) -> Iterator[str]:
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        kind = raw.FPDFAnnot_GetSubtype(annotation)
+        key = b"V" if kind == raw.FPDF_ANNOT_WIDGET else b"Contents"
+        size = raw.FPDFAnnot_GetStringValue(annotation, key, None, 0)
+        buffer = (ctypes.c_ushort * (size // 2))()
+        raw.FPDFAnnot_GetStringValue(annotation, key, buffer, size)
+        raw.FPDFPage_CloseAnnot(annotation)
+        if size > 2 and kind not in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
+            yield bytes(buffer)[:-2].decode("utf-16-le", "replace")
 
 
 def _looks_scanned(page: Any, text: str) -> bool:
@@ -74,14 +106,14 @@ def _run_together(pages: list[str]) -> str:
     seen: set[str] = set()
     texts = []
     for page in pages:
-        lines = page.strip().splitlines()
+        lines = page.replace(SPLIT, SPLIT + "\r\n").strip().split("\r\n")
         for edge in (0, -1) * 2 if len(pages) > 1 else ():
             if len(lines) > 1 and (PAGE_NUMBER.fullmatch(lines[edge].strip()) or lines[edge] in seen):
                 del lines[edge]
         seen.update(lines[:1] + lines[-1:])
         text = "\n".join(lines)
         texts.append(text[:-1] + SPLIT if text.endswith("-") and text[-2:-1].isalpha() else text + "\n")
-    return "".join(texts).rstrip()
+    return "".join(texts).replace(SPLIT + "\n", SPLIT).rstrip()
 
 
 def _rejoin(text: str) -> str:

@@ -44,6 +44,8 @@ class Input:
     location: str | None = None
     """Set where parts may refer to the file in place."""
     stamp: str = ""
+    relative: str = ""
+    """The path that globs are matched against."""
 
     def member(self, source: str, filename: str, size: int, in_folder: bool) -> "Input":
         return Input(
@@ -60,6 +62,7 @@ def plan(file: File, options: ReadOptions, *, carry: bool) -> Iterator[Part]:
     filename = file.name if len(file.name) < 200 else file.location
     found = Input(file.name, filename, file.size, options, Allowance.of(file.size), file.in_folder)
     found.location, found.stamp = None if carry else file.location, stamp(file.size, file.mtime)
+    found.relative = file.relative if file.in_folder else ""
     try:
         if (parts := _unopened(found)) is not None:
             yield from parts
@@ -96,6 +99,8 @@ def _unopened(found: Input) -> Iterable[Part] | None:
     format = FORMATS.get(suffix)
     if format is None:
         return pack([unsupported(found.source, suffix)])
+    if found.in_folder and found.filename.rpartition("/")[2].startswith(("._", "~$")):
+        return pack([skipped(found.source, "a helper file left by macOS or Office", "helper")])
     if found.depth > NESTING:
         raise WiremarkError(f"lies inside more than the limit of {NESTING} archives or messages; unpack it")
     if found.size == 0:
@@ -159,6 +164,8 @@ def _random_access(found: Input, format: str, stream: BinaryIO) -> Iterator[Part
 def _table_items(found: Input, tables: Iterable[Table], stream: BinaryIO) -> Iterator[Item]:
     """Errors become items here, so that the rows before them are kept and later sheets are read."""
     last: Item | None = None
+    # XLSX and Parquet store a repeated text once, which is a way to expand too.
+    allowance = Allowance.of(found.size)
     try:
         tables = list(tables)
         # A sheet of notes beside the data is no sign that the text column was misnamed.
@@ -166,6 +173,7 @@ def _table_items(found: Input, tables: Iterable[Table], stream: BinaryIO) -> Ite
         for table in tables:
             try:
                 for last in table.items(found.options, found.in_folder if table.has_text else lenient):
+                    allowance.spend(len(last.text) if isinstance(last, Document) else 0)
                     if isinstance(last, Document) and last.line is None:
                         stream.seek(0)
                         last.file_sha256 = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
@@ -241,7 +249,8 @@ def _zip_members(found: Input, stream: BinaryIO) -> Iterator[Part]:
         for member in members:
             name = member.filename
             inner = found.member(f"{found.source}/{name}", name, member.file_size, in_folder=True)
-            problem = left_out(inner.source, name, found.options)
+            inner.relative = f"{found.relative}/{name}".lstrip("/")
+            problem = left_out(inner.source, inner.relative, found.options)
             if stat.S_ISLNK(member.external_attr >> 16):
                 problem = skipped(inner.source, "a link inside an archive", "link")
             if problem:

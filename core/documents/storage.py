@@ -1,9 +1,10 @@
 """Listing and opening files, on disk or behind an fsspec URL."""
 
+import io
 import os
 import re
 import stat
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from ..errors import WiremarkError
 from .limits import PART_BYTES
@@ -50,7 +51,8 @@ def open_unchanged(location: str, expected: str) -> BinaryIO:
         info = system.info(path)
         if stamp(info["size"] or 0, remote_mtime(info)) != expected:
             raise WiremarkError(CHANGED)
-        return cast(BinaryIO, system.open(path, "rb", block_size=2 * PART_BYTES))
+        # fsspec's own files can't limit the length of a line.
+        return io.BufferedReader(system.open(path, "rb", block_size=2 * PART_BYTES))
     # The walk resolved every link. One that has appeared since could lead out of the corpus.
     if os.path.realpath(location) != location:
         raise WiremarkError(CHANGED)
