@@ -17,6 +17,7 @@ from .rows import Record, Table, has_text, text_column
 
 HEADER_WITHIN = 30
 TITLE_CHARACTERS = 300
+PROBE_CHARACTERS = 100_000
 ZERO_PADDED = re.compile(r"0+(\.0+)?")
 
 
@@ -76,7 +77,7 @@ def _delimiter(head: list[str], options: ReadOptions, default: str) -> str:
     """The separator that gives the widest header with a text column."""
     widths = {}
     for delimiter in dict.fromkeys(default + ",;\t|"):
-        rows = list(_csv_rows(iter(head), delimiter))
+        rows = list(_csv_rows((line[:PROBE_CHARACTERS] for line in head), delimiter))
         if (at := _header_at(rows, options)) is not None:
             widths[delimiter] = len(rows[at][1])
     if not widths:

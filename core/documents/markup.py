@@ -6,9 +6,10 @@ from selectolax.lexbor import LexborHTMLParser
 
 from ..errors import WiremarkError
 from .decoding import decode
-from .limits import check_tags
+from .limits import HTML_DEPTH, check_tags
 
 CHARSET = re.compile(rb"""<meta[^>]+charset=["']?([\w-]+)""", re.IGNORECASE)
+CONTAINER = re.compile(r"<(/?)(?:article|aside|blockquote|center|div|dl|main|nav|ol|section|ul)\b", re.IGNORECASE)
 UNSEEN = ["script", "style", "template", "iframe", "noembed", "noframes"]
 # These part words. Any other tag can stand inside a word, as in "<b>W</b>ord".
 BLOCKS = (
@@ -19,7 +20,9 @@ BLOCKS = (
 
 
 def html_text(html: str) -> str:
-    check_tags(html.count("<"))
+    check_tags(tags := html.count("<"))
+    if tags > HTML_DEPTH:
+        _check_depth(html)
     page = LexborHTMLParser(html)
     page.strip_tags(UNSEEN)
     for block in page.css(BLOCKS):
@@ -27,6 +30,15 @@ def html_text(html: str) -> str:
         block.insert_after("\n")
     lines = page.root.text().splitlines() if page.root else []
     return "\n".join(filter(None, map(str.strip, lines)))
+
+
+def _check_depth(html: str) -> None:
+    """Parsing takes time in the square of the depth."""
+    depth = 0
+    for closing in CONTAINER.findall(html):
+        depth = max(depth - 1, 0) if closing else depth + 1
+        if depth > HTML_DEPTH:
+            raise WiremarkError(f"the page's tags are nested deeper than the limit of {HTML_DEPTH:,}")
 
 
 def html_file_text(data: bytes, encoding: str | None) -> str:

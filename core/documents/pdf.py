@@ -103,17 +103,24 @@ def _looks_scanned(page: Any, text: str) -> bool:
 
 def _run_together(pages: list[str]) -> str:
     """One text, without the page numbers and repeated running heads that would cut sentences."""
-    seen: set[str] = set()
+    seen: dict[int, set[str]] = {0: set(), -1: set()}
     texts = []
     for page in pages:
         lines = page.replace(SPLIT, SPLIT + "\r\n").strip().split("\r\n")
-        for edge in (0, -1) * 2 if len(pages) > 1 else ():
-            if len(lines) > 1 and (PAGE_NUMBER.fullmatch(lines[edge].strip()) or lines[edge] in seen):
+        for edge in seen if len(pages) > 1 else ():
+            _drop_number(lines, edge)
+            if (outermost := lines[edge]) in seen[edge] and len(lines) > 1:
                 del lines[edge]
-        seen.update(lines[:1] + lines[-1:])
+                _drop_number(lines, edge)
+            seen[edge].add(outermost)
         text = "\n".join(lines)
         texts.append(text[:-1] + SPLIT if text.endswith("-") and text[-2:-1].isalpha() else text + "\n")
     return "".join(texts).replace(SPLIT + "\n", SPLIT).rstrip()
+
+
+def _drop_number(lines: list[str], edge: int) -> None:
+    if len(lines) > 1 and PAGE_NUMBER.fullmatch(lines[edge].strip()):
+        del lines[edge]
 
 
 def _rejoin(text: str) -> str:

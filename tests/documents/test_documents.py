@@ -79,9 +79,10 @@ def test_junk_never_passes_as_text(saved, suffix):
 
 @given(
     st.sampled_from(["pdf", "eml", "json", "csv", "parquet", "zip", "txt.gz"]),
-    st.randoms(use_true_random=False),
+    st.integers(),
 )
-def test_damage_is_always_accounted_for(suffix, rng):
+def test_damage_is_always_accounted_for(suffix, seed):
+    rng = random.Random(seed)
     data = bytearray(WRITERS[suffix](TEXT[:200]))
     data[rng.randrange(len(data))] = rng.randrange(256)
     parts = plan_stream(
@@ -95,6 +96,11 @@ def test_damage_is_always_accounted_for(suffix, rng):
 def test_html_blocks_part_words_and_inline_tags_dont(saved):
     page = "<style>a{}</style><h1>One</h1>t<i>w</i>o&nbsp;&amp;<br>three<table><td>4<td>5</table><!-- no -->6"
     assert saved("a.html", page)[0].text.split() == ["One", "two", "&", "three", "4", "5", "6"]
+
+
+def test_html_nesting_limit(saved):
+    assert "nested deeper" in saved("a.html", "<div>" * 20_000)[0].reason
+    assert len(saved("a.html", "<div>a</div>" * 20_000)[0].text.split()) == 20_000
 
 
 def drawn(*pages, **settings):
