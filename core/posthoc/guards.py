@@ -1,0 +1,108 @@
+"""Substitutes that the `dependency` scheme refuses, however well the paraphraser scores them."""
+
+import re
+from collections import defaultdict
+from difflib import get_close_matches
+from functools import cache
+from importlib.resources import files
+from os.path import commonprefix
+from typing import TYPE_CHECKING
+
+from spacy.lang.en.lex_attrs import like_num
+
+from .language import word_set
+from .positions import FIXED
+from .protection import MEASURES
+
+if TYPE_CHECKING:
+    from spacy.tokens import Token
+
+NEGATING = re.compile(
+    r"(?:un|non|dis|mis|anti)[a-z]{4}|in(?:ac|ad|ap|cor|comp|cons|dir|eff|suf|val|vis)|imposs|.+less"
+)
+INFLECTION = re.compile(r"(?:ing|ed|es|ly|s)$")
+# How many tokens away a word still reads as said twice.
+ECHO = 6
+SAME, NEAR = 0.6, 0.25
+IRREGULAR = {
+    form: forms.split("/")[0]
+    for forms in word_set("""
+        become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought catch/caught
+        choose/chose/chosen come/came deal/dealt draw/drew/drawn drink/drank/drunk drive/drove eat/ate/eaten
+        fall/fell/fallen feed/fed feel/felt fight/fought find/found fly/flew/flown forget/forgot freeze/froze/frozen
+        get/got/gotten give/gave/given go/went/gone grow/grew/grown hear/heard hide/hid/hidden hold/held keep/kept
+        know/knew/known lead/led leave/left lend/lent live/life lose/lost/loss make/made mean/meant meet/met pay/paid
+        rise/rose/risen run/ran say/said see/saw/seen seek/sought sell/sold/sale send/sent sing/sang/sung sit/sat
+        sleep/slept speak/spoke/spoken spend/spent stand/stood take/took/taken teach/taught tell/told think/thought
+        throw/threw/thrown wear/wore/worn win/won write/wrote/written
+        """)
+    for form in forms.split("/")
+}
+
+
+def lines(name: str) -> list[str]:
+    text = (files(__package__) / "data" / name).read_text()
+    return [line for line in text.splitlines() if not line.startswith("#")]
+
+
+def stem(word: str) -> str:
+    """The same for "stop", "stops" and "stopped". It need not be a word."""
+    word = IRREGULAR.get(word, word)
+    base = INFLECTION.sub("", word)
+    return re.sub(r"(.)\1$|[eiy]$", r"\1", base if len(base) > 2 else word)
+
+
+@cache
+def contrasts() -> dict[str, set[str]]:
+    opposed = defaultdict(set)
+    for line in lines("contrasts.txt"):
+        sides = [set(map(stem, side.split())) for side in line.split("|")]
+        for side in sides:
+            for word in side:
+                opposed[word] |= set().union(*sides) - side
+    return dict(opposed)
+
+
+def opposed(old: str, new: str) -> bool:
+    negated = bool(NEGATING.match(old)) != bool(NEGATING.match(new))
+    return negated or stem(new) in contrasts().get(stem(old), ())
+
+
+def related(old: str, new: str) -> bool:
+    """Forms of one word: an inflection, a misspelling, a translation, or the word with a prefix."""
+    first, second = stem(old), stem(new)
+    shortest = min(len(first), len(second))
+    alike = len(commonprefix([first, second])) >= min(shortest, 5) or get_close_matches(
+        old, [new], cutoff=0.85
+    )
+    return bool(alike) or (shortest > 3 and (first in second or second in first))
+
+
+@cache
+def stand_ins() -> dict[tuple[str, ...], dict[str, float]]:
+    table = {}
+    for line in lines("function_words.txt"):
+        key, _, words = line.partition(":")
+        same, _, near = words.partition("|")
+        table[tuple(key.split())] = dict.fromkeys(same.split(), SAME) | dict.fromkeys(near.split(), NEAR)
+    return table
+
+
+def closeness(token: "Token", word: str, cosine: float) -> float | None:
+    """How near `word` is to the token's meaning, on the scale of a cosine. None if it must not be used."""
+    old = token.lower_
+    if (table := stand_ins().get((token.dep_, old))) is not None:
+        # Embeddings say little here: "in" is nearer to "on" than to "within".
+        beside = {other.lower_ for other in token.doc[max(0, token.i - 1) : token.i + 2]}
+        return None if word in beside or not fits(token, word) else table.get(word)
+    if word in FIXED or word in MEASURES or like_num(word) or opposed(old, word) or related(old, word):
+        return None
+    near = token.doc[max(0, token.i - ECHO) : token.i + ECHO + 1]
+    return None if any(stem(other.lower_) == stem(word) for other in near) else cosine
+
+
+def fits(token: "Token", word: str) -> bool:
+    if token.dep_ == "det":
+        return word not in (("this", "that") if token.head.tag_ in ("NNS", "NNPS") else ("these", "those"))
+    # "That" cannot open a clause set off by a comma.
+    return word != "that" or token.lower_ != "which" or (token.i > 0 and not token.nbor(-1).is_punct)

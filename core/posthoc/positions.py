@@ -1,0 +1,130 @@
+"""Which words of a text carry the `dependency` mark. Everything here is part of that scheme's format."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..green import pair_ids, stable_hash
+from ..scheme import Units
+from .keywords import keywords
+from .language import word_set
+from .pipeline import parse_pieces, pieces
+
+if TYPE_CHECKING:
+    from spacy.tokens import Span, Token
+
+# Hao et al.'s order of dependency labels, from the least to the most costly to meaning.
+LABELS = """
+    expl cc auxpass agent mark aux prep det prt intj parataxis predet case csubj acl advcl ROOT preconj ccomp
+    relcl advmod dative xcomp pcomp nsubj quantmod conj nsubjpass poss dobj nmod attr csubjpass meta pobj amod
+    npadvmod appos acomp
+    """
+RANKS = {label: rank for rank, label in enumerate(LABELS.split())}
+
+# The exclusion list that the paper leaves to its user: negation, the force of a claim, and the parts of fixed
+# phrases. A word that is never replaced would, as a position, only dilute the mark.
+FIXED = word_set("""
+    no not never none nothing nobody nowhere neither nor without cannot hardly scarcely barely non
+    can could may might must shall should will would ought need needs needed
+    all any both each either every few fewer half least less little many more most much only several some
+    always sometimes rarely seldom once twice before after
+    be am is are was were been being have has had having do does did done going
+    as so such due well rather based depending according other same own sure able even just too enough sorry
+    here there now then still again ever else back away up down out off over about how why where
+    """)
+OPEN_CLASSES = ("VERB", "ADJ", "ADV", "NOUN")
+# The function words that have a stand-in. "And", "of", "if" and the auxiliaries have none.
+FUNCTION_WORDS = {
+    "cc": word_set("but yet"),
+    "mark": word_set("because since as although though while whilst whereas"),
+    "det": word_set("the this that these those a an"),
+    "nsubj": word_set("that which this these"),
+    "nsubjpass": word_set("that which this these"),
+    "prep": word_set("""
+        about regarding concerning across among amongst around at between by during for in inside into like
+        including on onto over through throughout toward towards under upon via with within
+        """),
+}
+# Adjectives like "viral" and "systolic" name a kind, and their nearest neighbours name another.
+CLASSIFYING = re.compile(r".{2,}(?:al|ic|ar|ary|ory)(?:ly|ally)?")
+DESCRIBING = word_set("""
+    actual additional basic beneficial clear critical crucial essential eventual final fundamental general
+    ideal initial necessary normal optimal ordinary original particular popular potential primary real regular
+    similar special specific substantial total typical unusual usual vital
+    """)
+
+
+def positions(sentence: "Span") -> list["Token"]:
+    """In reading order, as many as the sentence has keywords."""
+    tokens = list(sentence)
+    anchors = {token.i for token in keywords(tokens)}
+    free = [t for t in tokens if t.i not in anchors and eligible(t) and replaceable(t)]
+    free.sort(key=lambda token: RANKS[token.dep_])
+    return sorted(free[: len(anchors)], key=lambda token: token.i)
+
+
+def eligible(token: "Token") -> bool:
+    word = token.text
+    if not (word.isascii() and word.isalpha()) or token.dep_ not in RANKS:
+        return False
+    return not token.ent_type and token.pos_ not in ("PROPN", "NUM") and stands_alone(token)
+
+
+def replaceable(token: "Token") -> bool:
+    word = token.lower_
+    if token.dep_ in ("prep", "mark") or token.pos_ not in OPEN_CLASSES:
+        return word in FUNCTION_WORDS.get(token.dep_, ())
+    if token.pos_ == "NOUN" or word in FIXED:
+        return False
+    if token.pos_ == "VERB":
+        return all(child.dep_ != "prt" for child in token.rights)  # "give up" is not a kind of giving
+    return not CLASSIFYING.fullmatch(word) or not DESCRIBING.isdisjoint((word, word[:-2], word[:-4]))
+
+
+def stands_alone(token: "Token") -> bool:
+    """False of the parts of "long-term", "and/or" and "that's"."""
+    before = token.doc[token.i - 1].text_with_ws[-1] if token.i else " "
+    after = token.whitespace_ or (token.nbor().text[0] if token.i + 1 < len(token.doc) else " ")
+    return before not in "-/'" and after not in "-/'"
+
+
+def previous(token: "Token") -> str:
+    return token.nbor(-1).text if token.i else ""
+
+
+def unit_ids(pairs: Sequence[tuple[str, str]]) -> NDArray[np.uint64]:
+    """For (previous token, word). "An" counts as "a", so that repairing an article recolours nothing."""
+    words = (word.lower() if word.isascii() else word for pair in pairs for word in pair)
+    hashes = np.array([stable_hash("a" if word == "an" else word) for word in words], np.uint64)
+    return pair_ids(hashes[0::2], hashes[1::2])
+
+
+class PositionReader:
+    """Reads long texts piece by piece, so that a scan never holds more than a batch parsed."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, NDArray[np.int64]] = {}
+
+    def read(self, texts: Sequence[str]) -> list[Units]:
+        parts = [list(pieces(text)) for text in texts]
+        docs = parse_pieces(piece for part in parts for piece in part)
+        # Kept until the next batch, because locating a flagged text would otherwise parse it again.
+        units, self._places = [], {}
+        for text, part in zip(texts, parts, strict=True):
+            pairs, places, offset, last = [], [], 0, ""
+            for piece, doc in zip(part, docs, strict=False):
+                for token in (t for sentence in doc.sents for t in positions(sentence)):
+                    pairs.append((previous(token) or last, token.text))
+                    places.append((offset + token.idx, offset + token.idx + len(token)))
+                offset, last = offset + len(piece), doc[-1].text if len(doc) else ""
+            units.append(Units(unit_ids(pairs)))
+            self._places[text] = np.array(places, np.int64).reshape(-1, 2)
+        return units
+
+    def locate(self, text: str) -> NDArray[np.int64]:
+        if text not in self._places:
+            self.read([text])
+        return self._places[text]
