@@ -9,10 +9,10 @@ from ..errors import WiremarkError
 from .limits import PART_BYTES
 
 # Other single-byte encodings can't be told from Windows-1252 on mostly English text, so they need the option.
-GUESSED = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+GUESSED = ["utf_8", "utf_16", "utf_32", "cp1252"]
 ADVICE = "give the file's encoding as the encoding option, or save it as UTF-8"
 UNDECODED = f"holds bytes that don't fit the file's encoding; {ADVICE}"
-CONTROL = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f]")
+CONTROL = bytes([*range(9), *range(14, 27), *range(28, 32)])
 # How UTF-8 looks when it is read as a Western encoding, and how other alphabets and Mac quotes do.
 MISREAD_UTF8 = re.compile("â[€\x80]|Ã[\xa1-\xbf]|ï»¿")
 MISREAD_OTHER = re.compile("[À-ÿ]{4}|(?:[‚ƒ„ˆ‰Š‹Œ][^ ]){3}|[a-z]Õ[a-z ]")
@@ -24,15 +24,23 @@ codecs.register_error("wiremark.mark", lambda error: (BAD_BYTE, error.end))
 
 class Binary(WiremarkError):
     def __init__(self) -> None:
-        super().__init__(f"holds binary data, not text; if it is text, {ADVICE}")
+        super().__init__(f"holds binary data, or text in an unusual encoding; if it is text, {ADVICE}")
 
 
 def guess(data: bytes) -> str | None:
-    import chardet
+    """The encoding that a byte-order mark names, or else the first of `GUESSED` that fits every byte."""
+    from charset_normalizer import from_bytes
 
-    found = chardet.detect(data, include_encodings=GUESSED, max_bytes=len(data) + 1, compat_names=False)
-    # More text may follow a table's start, and marking may add to a file.
-    return "utf-8" if found["encoding"] == "ascii" else found["encoding"]
+    # Its judgement of how natural a text looks is turned off. It is slow, and disguised text looks unnatural.
+    found = from_bytes(
+        data, steps=1, chunk_size=1, threshold=99, cp_isolation=GUESSED, preemptive_behaviour=False
+    ).best()
+    return codecs.lookup(found.encoding).name if found is not None else None
+
+
+def _control_share(text: str) -> float:
+    sample = text[:PART_BYTES].encode(errors="replace")
+    return 1 - len(sample.translate(None, CONTROL)) / len(sample) if sample else 0
 
 
 def _garbled(text: str, encoding: str, guessed: bool) -> bool:
@@ -55,7 +63,7 @@ def decode(data: bytes, given: str | None) -> tuple[str, str]:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         raise WiremarkError(f"byte {error.start + 1:,} is not valid {encoding}; {ADVICE}") from None
-    if given and len(CONTROL.findall(text, 0, PART_BYTES)) * 100 > min(len(text), PART_BYTES):
+    if _control_share(text) > 0.02:
         raise Binary
     if _garbled(text, encoding, not given):
         raise WiremarkError(f"comes out garbled as {encoding}: its encoding is another, or mixed; {ADVICE}")
@@ -66,10 +74,14 @@ def stream_encoding(stream: BinaryIO, given: str | None) -> str:
     """A table's encoding, judged by its start. In doubt it is UTF-8, which makes the bad rows fail."""
     head = stream.read(PART_BYTES)
     stream.seek(0)
+    if len(head) == PART_BYTES:
+        # After four ASCII bytes, no character is half done in any of the encodings.
+        head = head[: next((n for n in range(len(head), 0, -4) if head[n - 4 : n].isascii()), 0)]
     encoding = given or guess(head) or "utf-8"
-    if encoding == "utf-8" or _garbled(head.decode(encoding, "replace"), encoding, not given):
-        return "utf-8-sig"
-    return encoding
+    text = head.decode(encoding, "replace")
+    if _control_share(text[:200]) > 0.05:
+        raise Binary
+    return "utf-8-sig" if encoding == "utf-8" or _garbled(text, encoding, not given) else encoding
 
 
 class Text(io.TextIOWrapper):

@@ -80,7 +80,11 @@ def explain(error: Exception) -> str:
 
 def well_formed(text: str) -> str:
     """Tokenizers refuse lone surrogates. Each becomes one U+FFFD, so offsets hold."""
-    return text if text.isascii() else SURROGATE.sub("\ufffd", text)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return SURROGATE.sub("\ufffd", text)
+    return text
 
 
 def checked(document: Document) -> Item:

@@ -9,7 +9,9 @@ from .decoding import decode
 from .limits import HTML_DEPTH, check_tags
 
 CHARSET = re.compile(rb"""<meta[^>]+charset=["']?([\w-]+)""", re.IGNORECASE)
-CONTAINER = re.compile(r"<(/?)(?:article|aside|blockquote|center|div|dl|main|nav|ol|section|ul)\b", re.IGNORECASE)
+CONTAINER = re.compile(
+    r"<(/?)(?:article|aside|blockquote|center|div|dl|main|nav|ol|section|ul)\b", re.IGNORECASE
+)
 UNSEEN = ["script", "style", "template", "iframe", "noembed", "noframes"]
 # These part words. Any other tag can stand inside a word, as in "<b>W</b>ord".
 BLOCKS = (

@@ -5,6 +5,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import pairwise
 from typing import Any
 
 import pypdfium2 as pdfium
@@ -18,8 +19,8 @@ from .limits import TEXT_BYTES, too_large
 LOCK = threading.Lock()
 # PDFium takes out the line break after a hyphen and leaves this mark in its place.
 SPLIT = "\ufffe"
-SPLIT_WORD = re.compile(rf"\b(\w+){SPLIT}(?=(\w+))")
-WORD = re.compile(rf"[\w{SPLIT}-]+")
+LETTERS = re.compile(r"[^\W\d_]+")
+PUNCTUATION = ".,;:!?()[]\"'“”‘’"
 PAGE_NUMBER = re.compile(r"(?:page )?[-– ]*\d{1,4}(?: ?(?:of|/) ?\d{1,4})?[-– ]*", re.IGNORECASE)
 # What a font without a character map comes out as.
 UNMAPPED = re.compile("[\0-\x08\x0e-\x1f\x7f-\x9f\ue000-\uf8ff\ufffd]")
@@ -127,15 +128,20 @@ def _rejoin(text: str) -> str:
     """A line-end hyphen belongs in "well-known" but not in "com-mittee". The rest of the text tells."""
     if SPLIT not in text:
         return text
-    words = set(WORD.findall(text.lower()))
+    words = {word.strip(PUNCTUATION) for word in set(text.lower().split())}
+    pieces = text.split(SPLIT)
+    hyphens = ("-" * _is_compound(before, after, words) for before, after in pairwise(pieces))
+    return pieces[0] + "".join(hyphen + piece for hyphen, piece in zip(hyphens, pieces[1:], strict=True))
 
-    def join(found: re.Match[str]) -> str:
-        left, right = found[1].lower(), found[2].lower()
-        if left + right in words:
-            return found[1]
-        same_case = found[2][0].islower() or (found[1] + found[2]).isupper()
-        both_words = min(len(left), len(right)) > 3 and left in words and right in words
-        compound = f"{left}-{right}" in words or both_words or not (left[-1].isalpha() and same_case)
-        return found[1] + "-" * compound
 
-    return SPLIT_WORD.sub(join, text).replace(SPLIT, "-")
+def _is_compound(before: str, after: str, words: set[str]) -> bool:
+    end, start = LETTERS.match(before[::-1]), LETTERS.match(after)
+    if not end or not start:
+        return True
+    left, right = end[0][::-1], start[0]
+    if (left + right).lower() in words:
+        return False
+    if right[0].isupper() and not (left + right).isupper():
+        return True
+    left, right = left.lower(), right.lower()
+    return f"{left}-{right}" in words or (min(len(left), len(right)) > 3 and {left, right} <= words)

@@ -14,7 +14,7 @@ from typing import BinaryIO, cast
 from ..errors import WiremarkError
 from . import grids, json_tables
 from .archives import open_gzip, open_member, open_zip
-from .decoding import Text, stream_encoding
+from .decoding import Binary, Text, stream_encoding
 from .formats import DOCUMENTS, FORMATS, suffix_of, unsupported
 from .globs import left_out
 from .items import Document, Item, checked, failed, skipped, storable
@@ -86,7 +86,10 @@ def plan_documents(documents: Iterable[Document]) -> Iterator[Part]:
 
 
 def _standard_input_name(stream: BinaryIO, options: ReadOptions) -> str:
-    text = Text(stream, stream_encoding(stream, options.encoding))
+    try:
+        text = Text(stream, stream_encoding(stream, options.encoding))
+    except Binary:
+        return "input.txt"
     first = next((line for line in iter(lambda: text.readline(TEXT_BYTES), "") if line.strip()), "")
     stream.seek(0)
     is_object = isinstance(json_tables.parse_line(first.encode(errors="replace")), dict)

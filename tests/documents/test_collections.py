@@ -160,7 +160,7 @@ def test_size_limits(saved, scan, monkeypatch):
 
 
 def test_import_loads_no_format_library():
-    heavy = "{'chardet', 'fsspec', 'lxml', 'openpyxl', 'pyarrow', 'pypdfium2', 'selectolax'}"
+    heavy = "{'charset_normalizer', 'fsspec', 'lxml', 'openpyxl', 'pyarrow', 'pypdfium2', 'selectolax'}"
     code = f"import sys, wiremark.core.documents; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 

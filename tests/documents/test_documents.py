@@ -32,7 +32,7 @@ def test_every_format_gives_back_the_words(saved, suffix):
     assert document.text.removeprefix("Quarterly report").split() == TEXT.split()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252", "big"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "big"])
 def test_plain_text_can_be_written_back(saved, encoding):
     text = f"{TEXT}\r\nnext\rlast\n"
     data = codecs.BOM_UTF16_BE + text.encode("utf-16-be") if encoding == "big" else text.encode(encoding)
@@ -41,11 +41,11 @@ def test_plain_text_can_be_written_back(saved, encoding):
     assert document.text.encode(document.encoding) == data
 
 
-@given(st.text(st.characters(exclude_categories=["Cc", "Cs"]), min_size=1))
+@given(st.text(st.characters(exclude_categories=["Cc", "Cs"], exclude_characters="\ufeff"), min_size=1))
 def test_utf8_is_never_taken_for_another_encoding(text):
-    [part] = plan_stream("a.txt", io.BytesIO(f"A{text}".encode()), ReadOptions())
+    [part] = plan_stream("a.txt", io.BytesIO(f"{text}A".encode()), ReadOptions())
     [document] = read(part, ReadOptions())
-    assert (document.text, document.encoding) == (f"A{text}", "utf-8")
+    assert (document.text, document.encoding) == (f"{text}A", "utf-8")
 
 
 @pytest.mark.parametrize(
@@ -53,13 +53,14 @@ def test_utf8_is_never_taken_for_another_encoding(text):
     [
         (RUSSIAN.encode("cp1251"), None),
         (TEXT.encode("mac-roman"), None),
+        (TEXT.encode("utf-16-le"), None),
         (TEXT.encode() + b"\xe9 and so on", None),
         (TEXT.encode(), "cp1252"),
         (TEXT.encode("cp1252"), "utf-8"),
         (random.Random(0).randbytes(3000), None),
         (random.Random(0).randbytes(3000), "latin-1"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_garbled_text_is_an_error(saved, data, encoding):
     assert "encoding" in saved("a.txt", data, encoding=encoding)[0].reason
