@@ -1,0 +1,192 @@
+"""Finding the lexicon's words in text, with no parser. Every rule here is part of the `synonym` format."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import ranges, starts_of
+from ..green import pair_ids, stable_hash
+from ..scheme import Units
+from .lexicon import Form, Lexicon, load_lexicon
+from .lexicon_tokens import COMMA, SHAPES, Table, Tokens, tokenize
+
+MEMBERS = 16
+"""A unit's choice is `MEMBERS * size of its set + its member`."""
+
+_NAME = SHAPES.index("*A")
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+# "The use" and "of use" hold no verb.
+_NO_VERB_AFTER = {"base": "@art|@poss|@prep", "s": "@art|@poss|@prep"}
+
+
+class Positions(NamedTuple):
+    """The scored words of a text, in reading order."""
+
+    starts: NDArray[np.int64]
+    ends: NDArray[np.int64]
+    forms: NDArray[np.int64]
+    """Indices into the reader's `forms`."""
+    units: Units
+
+
+def _limits(form: Form) -> tuple[str, str, str, str]:
+    entry = form.entry
+    no_verb = _NO_VERB_AFTER.get(form.slot, "@art|@poss") if entry.kind == "verb" else ""
+    not_after = f"{entry.not_after}|{no_verb}".strip("|")
+    return entry.after, not_after, entry.before, entry.not_before
+
+
+class _Vocabulary:
+    """Numbers for the words that the lexicon mentions, after those for the shapes of all other words."""
+
+    def __init__(self, lexicon: Lexicon) -> None:
+        self.numbers = {shape: number for number, shape in enumerate(SHAPES)}
+        self._classes = lexicon.classes
+        self._lists: dict[str, list[int]] = {"": []}
+
+    def number(self, word: str) -> int:
+        return self.numbers.setdefault(word, len(self.numbers))
+
+    def listed(self, words: str) -> list[int]:
+        if words not in self._lists:
+            self._lists[words] = numbers = []
+            for word in words.split("|"):
+                numbers += self.listed(self._classes[word]) if word[0] == "@" else [self.number(word)]
+        return self._lists[words]
+
+
+class LexiconReader:
+    def __init__(self, lexicon: Lexicon) -> None:
+        self.forms = list(lexicon.forms())
+        vocabulary = _Vocabulary(lexicon)
+        self._build_trie(vocabulary)
+
+        rows = {"": 0}
+        limits = [rows.setdefault(limit, len(rows)) for form in self.forms for limit in _limits(form)]
+        self._limits = np.array(limits).reshape(-1, 4).T.copy()  # [4, forms], rows of `_listed`
+        lists = [vocabulary.listed(limit) for limit in rows]
+        skipped, closed = vocabulary.listed("@skip"), vocabulary.listed("@closed")
+        self._size = len(vocabulary.numbers)
+        self._listed = np.zeros((len(lists), self._size), np.bool_)
+        for row, numbers in zip(self._listed, lists, strict=True):
+            row[numbers] = True
+        self._skipped = np.isin(np.arange(self._size), skipped)
+        self._open = ~np.isin(np.arange(self._size), closed)
+
+        known = tokenize(" ".join(list(vocabulary.numbers)[len(SHAPES) :]))
+        self._words = Table(known.hashes, np.arange(len(SHAPES), self._size))
+        sets = {entry.members: stable_hash("=".join(entry.members)) for entry in lexicon.entries}
+        self._sets = np.array([sets[form.entry.members] for form in self.forms], np.uint64)
+        self._choices = np.array([MEMBERS * len(f.entry.members) + f.member for f in self.forms], np.uint8)
+        self._is_phrase = np.array([form.entry.kind == "phrase" for form in self.forms])
+
+    def _build_trie(self, vocabulary: _Vocabulary) -> None:
+        """Node 0 is the root, and also what a step that fails gives."""
+        edges: dict[tuple[int, int], int] = {}
+        leaves = []
+        for form in self.forms:
+            node = 0
+            for word in form.text.split(" "):
+                node = edges.setdefault((node, vocabulary.number(word)), len(edges) + 1)
+            leaves.append(node)
+        parents, words = np.array(list(edges)).T
+        self._edges = Table(_edge_keys(parents, words), np.arange(1, len(edges) + 1))
+        self._has_children = np.bincount(parents[parents > 0], minlength=len(edges) + 1) > 0
+        self._leaf_forms = np.argsort(leaves, kind="stable")
+        self._leaf_counts = np.bincount(leaves, minlength=len(edges) + 1)
+        self._leaf_starts = starts_of(self._leaf_counts)
+
+    def read(self, texts: Sequence[str]) -> list[Units]:
+        edges = starts_of(np.array([len(text) + 1 for text in texts], np.int64))
+        found = self._find("\n".join(texts), edges)
+        ids, choices = found.units
+        assert choices is not None
+        bounds = np.searchsorted(found.starts, edges).tolist()
+        return [Units(ids[start:end], choices[start:end]) for start, end in pairwise(bounds)]
+
+    def locate(self, text: str) -> NDArray[np.int64]:
+        found = self.positions(text)
+        return np.stack([found.starts, found.ends], axis=1)
+
+    def positions(self, text: str) -> Positions:
+        return self._find(text, np.zeros(1, np.int64))
+
+    def _find(self, text: str, edges: NDArray[np.int64]) -> Positions:
+        """`edges` are where the texts start that `text` is joined from."""
+        tokens = tokenize(f"\n{text}\n")  # read as full stops, so that every word has two neighbours
+        words = self._numbers(tokens)
+        firsts, sizes, forms = self._matches(words, tokens.shapes)
+        starts, ends = tokens.starts[firsts] - 1, tokens.ends[firsts + sizes - 1] - 1
+
+        # A scored word stands for its set, and a phrase for nothing, so that no edit moves a later context.
+        inside = ranges(firsts, sizes)
+        tokens.hashes[inside] = np.repeat(self._sets[forms], sizes)
+        is_context = tokens.is_word & ~self._skipped[words]
+        is_context[inside] = np.repeat(~self._is_phrase[forms], sizes)
+        is_context[np.searchsorted(tokens.starts, edges)] = True  # the full stop before each text
+        contexts = np.flatnonzero(is_context)
+        context = tokens.hashes[contexts[np.searchsorted(contexts, firsts) - 1]]
+        return Positions(
+            starts, ends, forms, Units(pair_ids(context, self._sets[forms]), self._choices[forms])
+        )
+
+    def _numbers(self, tokens: Tokens) -> NDArray[np.int64]:
+        """Each token's number in the vocabulary, or its shape's. A capital inside a sentence makes a name."""
+        words = self._words[tokens.hashes]
+        words = np.where(words > 0, words, tokens.shapes)
+        titled = np.flatnonzero(tokens.titled)
+        inside = tokens.is_word[titled - 1] | (tokens.codes[titled - 1] == COMMA)
+        words[titled[inside]] = _NAME
+        return words
+
+    def _matches(self, words: NDArray[np.int64], shapes: NDArray[np.uint8]) -> NDArray[np.int64]:
+        """First token, size and form of each match: [3, matches]. The earliest wins, and then the longest."""
+        firsts = np.flatnonzero(words >= len(SHAPES))
+        nodes = np.zeros_like(firsts)
+        found: list[NDArray[np.int64]] = []
+        while len(firsts) or not found:
+            size = len(found) + 1
+            nodes = self._edges[_edge_keys(nodes, words[firsts + size - 1])]
+            leaves = np.flatnonzero(self._leaf_counts[nodes])
+            counts = self._leaf_counts[nodes[leaves]]
+            forms = self._leaf_forms[ranges(self._leaf_starts[nodes[leaves]], counts)]
+            at = np.repeat(firsts[leaves], counts)
+            kept = self._passes(0, forms, at - 1, words, shapes) & self._passes(
+                2, forms, at + size, words, shapes
+            )
+            found.append(np.stack([at, np.full_like(at, size), forms])[:, kept])
+            going = self._has_children[nodes]
+            firsts, nodes = firsts[going], nodes[going]
+        matches = np.concatenate(found[::-1], axis=1)
+        matches = matches[:, np.argsort(matches[0], kind="stable")]
+        reach = np.maximum.accumulate(matches[0] + matches[1])
+        return matches[:, matches[0] >= np.append(0, reach)[:-1]]
+
+    def _passes(
+        self,
+        side: int,
+        forms: NDArray[np.int64],
+        neighbours: NDArray[np.int64],
+        words: NDArray[np.int64],
+        shapes: NDArray[np.uint8],
+    ) -> NDArray[np.bool_]:
+        word = words[neighbours]
+        # "Is" is no plural, nor "during" a participle.
+        shape = np.where(self._open[word] & (word != _NAME), shapes[neighbours], word)
+        needed, banned = self._limits[side][forms], self._limits[side + 1][forms]
+        allowed = (needed == 0) | self._listed[needed, word] | self._listed[needed, shape]
+        passes: NDArray[np.bool_] = allowed & ~(self._listed[banned, word] | self._listed[banned, shape])
+        return passes
+
+
+def _edge_keys(nodes: NDArray[np.int64], words: NDArray[np.int64]) -> NDArray[np.uint64]:
+    return (nodes << 24 | words).astype(np.uint64) * _MIX
+
+
+@cache
+def load_reader(version: int) -> LexiconReader:
+    return LexiconReader(load_lexicon(version))
