@@ -38,15 +38,22 @@ def previous_occurrences(ids: NDArray[np.uint64], bounds: NDArray[np.int64]) -> 
     """For each unit, the index of the last one before it in the same text with the same id, or -1."""
     # Sorting values is several times faster than argsort, so the index rides in the low bits of a hash.
     low = np.uint64((1 << len(ids).bit_length()) - 1)
-    keys = (ids * np.uint64(0x9E3779B97F4A7C15)) & ~low | np.arange(len(ids), dtype=np.uint64)
+    keys = ids * np.uint64(0x9E3779B97F4A7C15)
+    keys &= ~low
+    keys |= np.arange(len(ids), dtype=np.uint64)
     keys.sort()
-    order = (keys & low).view(np.int64)
-    ordered = ids[order]
-    same = ordered[1:] == ordered[:-1]
-    if np.any(~same & ((keys[1:] ^ keys[:-1]) <= low)):  # two ids share a hash
+    same = (keys[1:] ^ keys[:-1]) <= low
+    keys &= low
+    order = keys.view(np.int64)
+    if not np.array_equal(same, _equal_neighbours(ids[order])):  # two ids share a hash
         order = np.argsort(ids, kind="stable")
-        same = ids[order[1:]] == ids[order[:-1]]
+        same = _equal_neighbours(ids[order])
     previous = np.full(len(ids), -1)
     previous[order[1:]] = np.where(same, order[:-1], -1)
     previous[previous < np.repeat(bounds[:-1], np.diff(bounds))] = -1
     return previous
+
+
+def _equal_neighbours(ids: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    equal: NDArray[np.bool_] = ids[1:] == ids[:-1]
+    return equal

@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache
 from importlib.resources import files
 
 # Characters are listed, never taken from Unicode's categories, which change between its versions.
@@ -24,18 +25,26 @@ _PUNCTUATION = {
     **dict.fromkeys("‐‒–−", "-"),
     **dict.fromkeys("—―", "--"),
 }
+_COMMONEST = {
+    character: unicodedata.normalize("NFKC", character) for character in "\xa0\u3000…ﬁﬂ，：；！？（）"
+}
 
-_FOREIGN = "АВЕКМНОРСТХУЅІЈԚԜаеорсухѕіјһԁԛԝӏΑΒΕΖΗΙΚΜΝΟΡΤΥΧοϳαικνρυɑɡ"
-_AS_LATIN = str.maketrans(_FOREIGN, "ABEKMHOPCTXYSIJQWaeopcyxsijhdqwlABEZHIKMNOPTYXojaikvpuag")
+_FOREIGN = "АВЕКМНОРСТХУЅІЈԚԜаеорсухѕіјһԁԛԝӏΑΒΕΖΗΙΚΜΝΟΡΤΥΧοϳαικνρυɑɡհոսօ"
+_AS_LATIN = str.maketrans(_FOREIGN, "ABEKMHOPCTXYSIJQWaeopcyxsijhdqwlABEZHIKMNOPTYXojaikvpuaghnuo")
 _LATIN = "A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\u024f"
 _LOOKALIKE = re.compile(f"[{_FOREIGN}]")
 _MIXED = re.compile(f"[{_LATIN}][{_FOREIGN}]|[{_FOREIGN}][{_LATIN}]")
-_SYMBOL = re.compile(f"(?<![{_LATIN}])[αικνρυ]|[αικνρυ](?![{_LATIN}])")
-_WORD = re.compile(f"[{_LATIN}ɑɡ\u0370-\u052f\u1f00-\u1fff]+")
+_SYMBOL = re.compile(f"(?<![{_LATIN}])[αικνρυɑɡ]|[αικνρυɑɡ](?![{_LATIN}])")
+_WORD = re.compile(f"[{_LATIN}ɑɡ\u0370-\u058f\u1f00-\u1fff]+")
 _DISGUISABLE = re.compile(f"[{_LATIN}{_FOREIGN}]+")
 
 _UNUSUAL = re.compile(r"[^ -~\n]")
-_NON_ASCII = re.compile(r"[\x00-\x7f]?[^\x00-\x7f]+")  # with the letter that an accent may belong to
+_FOLDABLE = re.compile(r"[^\x00-\x7f\u4e00-\u9fff]+")
+# Every accent is in these ranges. NFKC takes quadratic time over a pile of them, so piles are cut.
+_PILE = re.compile(
+    "([\u0300-\u036f\u0483-\u0489\u0591-\u10ff\u135d-\u1dff\u20d0-\u2dff\u302a-\u302f\u3099\u309a\ua66f-\uabff"
+    "\ufb1e\ufe20-\ufe2f\uff9e\uff9f\U00010000-\U0001efff]{256})"
+)
 _GAP = re.compile(f"\\A[ {_SPACES}]+|[ {_SPACES}]{{2,}}")
 
 Change = tuple[int, int, int]
@@ -46,20 +55,21 @@ class _Offsets:
     """Maps a span back through one step's changes. A span that cuts a change grows to cover it."""
 
     def __init__(self, changes: Iterator[Change]) -> None:
-        self.old, self.new_starts, self.new_ends = [(0, 0)], [0], [0]
+        self.old_starts, self.old_ends, self.new_starts, self.new_ends = (array("q", [0]) for _ in range(4))
         for start, end, length in changes:
-            self.new_starts.append(self.new_ends[-1] + start - self.old[-1][1])
+            self.new_starts.append(self.new_ends[-1] + start - self.old_ends[-1])
             self.new_ends.append(self.new_starts[-1] + length)
-            self.old.append((start, end))
+            self.old_starts.append(start)
+            self.old_ends.append(end)
 
     def back(self, start: int, end: int) -> tuple[int, int]:
         first = bisect_right(self.new_starts, start) - 1
         past = start - self.new_ends[first]
-        old_start = self.old[first][0] if past < 0 else self.old[first][1] + past
+        old_start = self.old_starts[first] if past < 0 else self.old_ends[first] + past
         if end <= start:
             return old_start, old_start
         last = bisect_left(self.new_starts, end) - 1
-        return old_start, self.old[last][1] + max(0, end - self.new_ends[last])
+        return old_start, self.old_ends[last] + max(0, end - self.new_ends[last])
 
 
 @dataclass(slots=True)
@@ -82,7 +92,7 @@ class Canonical:
 
 
 def canonical(text: str) -> Canonical:
-    """Drop invisible characters, apply NFKC, straighten punctuation, undo look-alikes, and space words singly."""
+    """Drop invisible characters, apply NFKC, straighten punctuation, undo look-alikes, and single-space."""
     source, hidden, lookalikes = text, 0, 0
     unusual = "".join(_UNUSUAL.findall(text))
     if unusual:
@@ -90,10 +100,8 @@ def canonical(text: str) -> Canonical:
             hidden = _HIDDEN.subn("", _INNOCENT.sub("", text))[1]
             text = _HIDDEN.sub("", text)
         if not unusual.isascii():
-            folded = _fold(unusual)
-            # Curly quotes and dashes alone are the common case, and need no pass of NFKC.
-            text = _straighten(text) if _straighten(unusual).isascii() else _fold(text)
-            if _LOOKALIKE.search(unicodedata.normalize("NFD", folded)) and _MIXED.search(text):
+            text = _fold(text)
+            if not text.isascii() and _LOOKALIKE.search(text) and _MIXED.search(text):
                 text, lookalikes = _unmask(text)
         for space in _SPACES:
             text = text.replace(space, " ")
@@ -103,17 +111,26 @@ def canonical(text: str) -> Canonical:
     return Canonical(text.strip(" "), hidden, lookalikes, source)
 
 
-def _straighten(text: str) -> str:
-    for old, new in _PUNCTUATION.items():
-        text = text.replace(old, new)
+def _fold(text: str) -> str:
+    """NFKC as Unicode 14 has it. Unicode never changes how a character normalises once it is assigned."""
+    if not unicodedata.is_normalized("NFKC", text):
+        # NFKC is slow, so its commonest changes are made first, and it sees only the lines that need more.
+        text = "\n".join(
+            line if unicodedata.is_normalized("NFKC", line) else _assigned().sub(_normalise, line)
+            for line in _replace(text, _COMMONEST).split("\n")
+        )
+    return _replace(text, _PUNCTUATION)
+
+
+def _replace(text: str, table: dict[str, str]) -> str:
+    for old, new in table.items():
+        if old in text:
+            text = text.replace(old, new)
     return text
 
 
-def _fold(text: str) -> str:
-    """NFKC as Unicode 14 has it. Unicode never changes how a character normalises once it is assigned."""
-    if unicodedata.is_normalized("NFKC", text):
-        return _straighten(text)
-    return _straighten(_assigned().sub(lambda run: unicodedata.normalize("NFKC", run[0]), text))
+def _normalise(run: re.Match[str]) -> str:
+    return "".join(unicodedata.normalize("NFKC", piece) for piece in _PILE.split(run[0]))
 
 
 @cache
@@ -124,7 +141,7 @@ def _assigned() -> re.Pattern[str]:
 
 
 def _unmask(text: str) -> tuple[str, int]:
-    """Read look-alikes as Latin in words that hold Latin letters, and in the words of look-alikes beside them."""
+    """Read look-alikes as Latin in words with Latin letters, and in words of look-alikes that follow those."""
     count = 0
     among_latin = False
 
@@ -163,8 +180,10 @@ def _matches(pattern: re.Pattern[str], text: str, length: Callable[[re.Match[str
 
 def _folds(text: str) -> Iterator[Change]:
     """Cut where characters normalise apart, and give the pieces whose length changes."""
-    for run in () if text.isascii() else _NON_ASCII.finditer(text):
-        start = run.start()
+    for run in () if text.isascii() else _FOLDABLE.finditer(text):
+        start = max(run.start() - 1, 0)  # an accent may belong to the letter before
+        if _fold(piece := text[start : run.end()]) == piece:
+            continue
         for end in range(start + 1, run.end() + 1):
             if end < run.end() and (_is_accent(text[end]) or _compose(text[start:end], text[end])):
                 continue
@@ -173,7 +192,6 @@ def _folds(text: str) -> Iterator[Change]:
             start = end
 
 
-@lru_cache(maxsize=1 << 14)
 def _is_accent(character: str) -> bool:
     return unicodedata.combining(unicodedata.normalize("NFKD", character)[0]) > 0
 

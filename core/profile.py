@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 FORMAT_VERSION = 1
-"""`format["version"]` of new profiles: the canonical form, the units, the green function and the window grid."""
+"""`format["version"]` of new profiles. It covers the canonical form, units, colours and window grid."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,6 @@ class Profile:
     tokenizer: str | None = field(repr=False)
     """A copy of the model's tokenizer.json, for the schemes that mark while generating."""
     calibration: bytes = field(repr=False)
-    """What the key was calibrated with. It can derive from users' documents, so it is as secret as the key."""
+    """What the key was calibrated with. It derives from users' documents, so it is as secret as the key."""
     settings: Mapping[str, Any]
     """JSON values that only marking depends on: the model, strengths, precision."""

@@ -5,9 +5,9 @@ without the space before it, and tokens of white space alone are passed over.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, count, islice
+from itertools import chain, count, islice, pairwise
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     import torch
 
 _LONGEST = 512  # longer words are cut, so that no text makes the tokenizer slow or large
+_SLICE = 600_000
 _SPACE_MARKS = " Ġ▁"
 _BLANK = stable_hash("")
 _CACHED_WORDS = 400_000
@@ -74,6 +75,15 @@ def _load(tokenizer_json: str) -> Tokenizer:
     return tokenizer
 
 
+def _slices(text: str) -> Iterator[str]:
+    """The text cut at spaces, so that a long one is never held as a list of all its words."""
+    start = 0
+    while (end := text.find(" ", start + _SLICE)) >= 0:
+        yield text[start:end]
+        start = end + 1
+    yield text[start:]
+
+
 class TokenReader:
     """Tokenizes each word on its own and remembers it, so that most words cost one lookup."""
 
@@ -89,39 +99,39 @@ class TokenReader:
         self._hashes = np.zeros(0, np.uint64)
 
     def read(self, texts: Sequence[str]) -> list[Units]:
-        hashes, sizes, word_counts = self._tokens(texts)
+        hashes, sizes = self._tokens(texts)
+        word_counts = np.array([text.count(" ") + 1 for text in texts], np.int64)
         ids = pair_ids(hashes[:-1], hashes[1:])
         bounds = starts_of(sizes)[starts_of(word_counts)].tolist()
-        return [
-            Units(ids[start : max(start, end - 1)]) for start, end in zip(bounds, bounds[1:], strict=False)
-        ]
+        return [Units(ids[start : max(start, end - 1)]) for start, end in pairwise(bounds)]
 
     def locate(self, text: str) -> NDArray[np.int64]:
         """A unit runs from the word of its first token to the word of its second."""
-        _, sizes, _ = self._tokens([text])
-        lengths = np.fromiter(map(len, text.split(" ")), np.int64)
+        sizes = self._tokens([text])[1]
+        lengths = np.fromiter((len(word) for part in _slices(text) for word in part.split(" ")), np.int64)
         start, length = np.repeat(starts_of(lengths + 1)[:-1], sizes), np.repeat(lengths, sizes)
         # In scripts without spaces a "word" is a paragraph, so its characters are shared among its tokens.
-        parts = np.where(length > 40, np.repeat(sizes, sizes), 1)
-        part = ranges(np.zeros_like(sizes), sizes) % parts
-        ends = start - (-(part + 1) * length // parts)
-        return np.stack([(start + part * length // parts)[:-1], ends[1:]], axis=1)
+        parts = np.repeat(np.where(lengths > 40, sizes, 1), sizes)
+        start += ranges(np.zeros_like(sizes), sizes) % parts * length // parts
+        length = -(-length // parts)
+        return np.stack([start[:-1], (start + length)[1:]], axis=1)
 
-    def _tokens(
-        self, texts: Sequence[str]
-    ) -> tuple[NDArray[np.uint64], NDArray[np.int64], NDArray[np.int64]]:
-        """The hash of each token, the number of tokens in each word, and of words in each text."""
+    def _tokens(self, texts: Sequence[str]) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
+        """The hash of each token of the texts, end to end, and the number of tokens in each word."""
+        hashes, sizes = zip(*map(self._look_up, _slices(" ".join(texts))), strict=True)
+        return np.concatenate(hashes), np.concatenate(sizes)
+
+    def _look_up(self, text: str) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
+        words = text.split(" ")
         with self._lock:
             if len(self._numbers) > _CACHED_WORDS or len(self._hashes) > _CACHED_TOKENS:
                 self._forget()
-            words = chain.from_iterable(text.split(" ") for text in texts)
-            numbers = np.fromiter(map(self._numbers.__getitem__, words), np.int64)
+            numbers = np.fromiter(map(self._numbers.__getitem__, words), np.int64, len(words))
             if new := len(self._numbers) + 1 - len(self._bounds):
                 self._learn(list(islice(reversed(self._numbers), new))[::-1])
             starts = self._bounds[numbers]
             sizes = self._bounds[numbers + 1] - starts
-            word_counts = np.array([text.count(" ") + 1 for text in texts], np.int64)
-            return self._hashes[ranges(starts, sizes)], sizes, word_counts
+            return self._hashes[ranges(starts, sizes)], sizes
 
     def _learn(self, words: list[str]) -> None:
         hashes, sizes = self.spell([" " + word for word in words])
@@ -131,13 +141,15 @@ class TokenReader:
     def spell(self, words: list[str]) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
         """The hashes of the words' tokens, blank ones left out, and how many each word has."""
         pieces = [word[at : at + _LONGEST] for word in words for at in range(0, len(word), _LONGEST)]
-        encoded: list[NDArray[np.int64]] = []
+        parts = [np.zeros(0, np.uint64)]
         counts: list[int] = []
-        for at in range(0, len(pieces), 2048):
-            encodings = self.tokenizer.encode_batch_fast(pieces[at : at + 2048], add_special_tokens=False)
+        for at in range(0, len(pieces), 1024):
+            encodings = self.tokenizer.encode_batch_fast(pieces[at : at + 1024], add_special_tokens=False)
             counts += map(len, encodings)
-            encoded.append(np.fromiter(chain.from_iterable(each.ids for each in encodings), np.int64))
-        hashes = self.hashes(np.concatenate(encoded or [np.zeros(0, np.int64)]))
+            parts.append(
+                self.hashes(np.fromiter(chain.from_iterable(each.ids for each in encodings), np.int64))
+            )
+        hashes = np.concatenate(parts)
         kept = hashes != _BLANK
         piece_counts = -(-np.fromiter(map(len, words), np.int64) // _LONGEST)
         bounds = starts_of(np.array(counts, np.int64))[starts_of(piece_counts)]
@@ -187,13 +199,9 @@ class GreenTable:
         self._last, self._blank = fit(last.view(np.int64)), fit(blank)
 
     def __call__(self, prev: "torch.Tensor") -> "torch.Tensor":
-        """Which tokens are green after each of `prev`: [rows] -> [rows, width]."""
+        """Which tokens are green after `prev`, each row's last token that isn't blank: [rows, width]."""
         green: torch.Tensor = self._function.is_green(pair_ids(self._last[prev][:, None], self._first))
         return green.logical_and_(self._known)
-
-    def context(self, prev: "torch.Tensor", token: "torch.Tensor") -> "torch.Tensor":
-        """The `prev` of the next step. The detector passes over white space, so a line end keeps the old one."""
-        return prev.where(self._blank[token], token)
 
 
 def green_table(profile: Profile, width: int, device: "torch.device | str") -> GreenTable:

@@ -12,7 +12,7 @@ _AGREEING = 34  # of the 64: two flags share more than half of their evidence
 
 
 class Sketcher:
-    """MinHash under the profile's key, so that a sketch can't be matched to a guessed text. It sees no colours."""
+    """MinHash under the profile's key, so that no guessed text can be matched to it. It sees no colours."""
 
     def __init__(self, key: bytes) -> None:
         self._hash = KeyedHash(key, "sketch")

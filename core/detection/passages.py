@@ -1,6 +1,7 @@
 """Where a flagged text's marked passages begin and end. The windows decide whether; this decides where."""
 
 import math
+from array import array
 from typing import NamedTuple
 
 import numpy as np
@@ -50,11 +51,12 @@ def passages(
 
 def _marked(evidence: NDArray[np.float64]) -> NDArray[np.bool_]:
     """The likeliest labelling of units as marked or not (Viterbi's algorithm with two states)."""
-    lead, leads = 0.0, []  # by how much the best path that ends marked leads the best that ends unmarked
-    for each in evidence.tolist():
+    lead = 0.0  # by how much the best path that ends marked leads the best that ends unmarked
+    leads = array("d")
+    for each in evidence.data:
         lead = each + (_SWITCH if lead > _SWITCH else -_SWITCH if lead < -_SWITCH else lead)
         leads.append(lead)
     # Going backwards, a label holds until a lead greater than the cost of switching settles it anew.
-    values = np.array(leads)[::-1]
+    values = np.frombuffer(leads)[::-1]
     settled = np.maximum.accumulate(np.where(np.abs(values) > _SWITCH, np.arange(len(values)), 0))
     return (values[settled] > 0)[::-1]
