@@ -98,10 +98,9 @@ def _standard_input_name(stream: BinaryIO, options: ReadOptions) -> str:
 
 def _unopened(found: Input) -> Iterable[Part] | None:
     """The parts, where the name and the size are enough to tell them."""
-    suffix = suffix_of(found.filename)
-    format = FORMATS.get(suffix)
-    if format is None:
-        return pack([unsupported(found.source, suffix)])
+    if (inner := suffix_of(found.filename.lower().removesuffix(".gz"))) not in FORMATS:
+        return pack([unsupported(found.source, inner)])
+    format = FORMATS[suffix_of(found.filename)]
     if found.in_folder and found.filename.rpartition("/")[2].startswith(("._", "~$")):
         return pack([skipped(found.source, "a helper file left by macOS or Office", "helper")])
     if found.depth > NESTING:

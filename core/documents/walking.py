@@ -150,6 +150,8 @@ def _remote_entry(folder: str, info: dict[str, Any]) -> File:
     file = File(name, name, f"{folder.removesuffix('/')}/{name}", info.get("size") or 0, remote_mtime(info))
     if info.get("islink") or info["type"] not in ("file", "directory") or name in (".", ".."):
         file.problem = skipped(name, "a link or special file, which could lead outside the folder", "link")
+    elif info["type"] == "file" and info.get("size") is None:
+        file.problem = failed(name, "the server doesn't state the file's size; download it first")
     else:
         file.is_folder = info["type"] == "directory"
     return file

@@ -92,10 +92,9 @@ def survival(samples: list[str], model: str) -> None:
         )
         after = detector.check(getattr(read(part, OPTIONS)[0], "text", "") for part in parts)
         kept = [new.z_score / old.z_score for new, (_, old) in zip(after, flagged, strict=True)]
+        mean = statistics.mean(kept)
         still = sum(score.verdict is Verdict.WATERMARKED for score in after)
-        print(
-            f"{suffix}: {still}/{len(flagged)} flagged, z kept {statistics.mean(kept):.1%}, least {min(kept):.1%}"
-        )
+        print(f"{suffix}: {still}/{len(flagged)} flagged, z kept {mean:.1%}, least {min(kept):.1%}")
 
 
 @click.command()

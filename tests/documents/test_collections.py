@@ -101,6 +101,7 @@ def test_archives(saved, tmp_path):
         "../up.txt": b"up",
         "in.zip": zipped({"t.xlsx": WRITERS["xlsx"]("cell"), "t.jsonl.gz": gzip.compress(b'{"text":"row"}')}),
         "bad.pdf": b"junk",
+        "a.tar.gz": b"any",
         "drafts/a.txt": b"a",
         "__MACOSX/._a.txt": bytes(9),
     }
@@ -113,6 +114,7 @@ def test_archives(saved, tmp_path):
         ("1", "cell"),
         ("a.zip/in.zip/t.jsonl.gz:1", "row"),
         ("a.zip/bad.pdf", "error"),
+        ("a.zip/a.tar.gz", "tar"),
         ("a.zip/drafts/a.txt", "excluded"),
         ("a.zip/__MACOSX/._a.txt", "helper"),
         ("a.zip/link.txt", "link"),

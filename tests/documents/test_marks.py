@@ -8,10 +8,10 @@ from wiremark.core.scores import Verdict
 from wiremark.evaluation.benchmarks.writers import WRITERS
 
 PROSE = """
-Yesterday's committee considered several recommendations about neighbourhood transportation, including “quiet”
-streets, additional crossings and cheaper tickets. Residents described overcrowded buses, unreliable timetables
-and dangerous junctions near the café; engineers promised detailed estimates before September, although nobody
-expects construction to begin without government funding.
+Yesterday's committee considered several recommendations about neighbourhood transportation, including
+“quiet” streets, additional crossings and cheaper tickets. Residents described overcrowded buses,
+unreliable timetables and dangerous junctions near the café; engineers promised detailed estimates before
+September, although nobody expects construction to begin without government funding.
 """
 
 
