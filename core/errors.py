@@ -1,6 +1,6 @@
 """The errors whose messages are written for users."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -17,13 +17,18 @@ def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        problems = []
-        for problem in error.errors(include_input=False):
-            field = ".".join(map(str, problem["loc"]))
-            message = problem["msg"].removeprefix("Value error, ")
-            if problem["type"] == "extra_forbidden":
-                message = "unknown option"
-                if len(problem["loc"]) == 1:
-                    message += f"; the options are {', '.join(model.model_fields)}"
-            problems.append(f"{field}: {message}" if field else message)
-        raise WiremarkError("; ".join(problems)) from None
+        raise WiremarkError(explain(error.errors(), model.model_fields)) from None
+
+
+def explain(problems: Sequence[Mapping[str, Any]], options: Iterable[str] = ()) -> str:
+    """Pydantic's first few findings in one line, without the values."""
+    lines = []
+    for problem in problems[:10]:
+        field = ".".join(map(str, problem["loc"]))
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            message = "unknown option"
+            if options and len(problem["loc"]) == 1:
+                message += f"; the options are {', '.join(options)}"
+        lines.append(f"{field}: {message}" if field else message)
+    return "; ".join(lines)

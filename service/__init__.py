@@ -1,1 +1,26 @@
-"""What users can do, written once."""
+"""What users can do, written once. Programs start with `connect()`."""
+
+from ..core.documents import ReadOptions
+from ..core.errors import WiremarkError
+from ..core.generation.request import Message
+from ..core.scores import Verdict
+from .client import Client
+from .connection import connect
+from .corpora import NewCorpus
+from .history import Filter, Search, Tally
+from .inputs import Location, Prompt, Text, Upload
+from .jobs import Job, JobQuery, Paging
+from .operation import Forbidden, NotFound, Role, Unauthorized
+from .profiles import NewProfile, Tuning
+from .rows import Row
+from .schedules import NewSchedule
+from .specs import Detect, Embed, Generate
+from .tokens import NewToken
+from .webhooks import NewWebhook
+
+__all__ = [
+    "Client", "Detect", "Embed", "Filter", "Forbidden", "Generate", "Job", "JobQuery", "Location", "Message",
+    "NewCorpus", "NewProfile", "NewSchedule", "NewToken", "NewWebhook", "NotFound", "Paging", "Prompt",
+    "ReadOptions", "Role", "Row", "Search", "Tally", "Text", "Tuning", "Unauthorized", "Upload", "Verdict",
+    "WiremarkError", "connect",
+]  # fmt: skip

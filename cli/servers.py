@@ -1,0 +1,91 @@
+"""`wiremark serve`, `worker` and `dispatcher`. Each imports its server only when it runs."""
+
+import logging
+import signal
+import socket
+from contextlib import ExitStack, suppress
+
+import click
+
+from ..core.errors import WiremarkError
+from ..service.settings import Settings
+from ..service.store import Store
+
+log = logging.getLogger(__name__)
+
+device_help = "cpu, or a card such as cuda:1."
+
+
+def _open_store() -> Store:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
+    logging.getLogger("wiremark").setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    return Store(Settings.load())
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+@click.option("--device", help=f"Where to generate: {device_help} Default: every card, or else the CPU.")
+@click.option(
+    "--cpu-workers", type=click.IntRange(1), help="Processes that embed and detect. Default: one a core."
+)
+@click.option("--no-workers", is_flag=True, help="Leave the work to `wiremark worker` processes.")
+def serve(host: str, port: int, device: str | None, cpu_workers: int | None, no_workers: bool) -> None:
+    """Run the API, the dispatcher and the workers."""
+    import uvicorn
+
+    from ..api.app import make_app
+    from ..workers.dispatcher import Dispatcher
+    from .supervisor import Supervisor
+
+    store = _open_store()
+    store.vault  # noqa: B018  Refuses a wrong master secret now, and creates the first before workers need it.
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise WiremarkError(
+            f"cannot listen on {host}:{port}: {error.strerror}; choose another --port"
+        ) from None
+    with suppress(KeyboardInterrupt), ExitStack() as running:
+        dispatcher = running.enter_context(Dispatcher(store))
+        if not no_workers:
+            running.enter_context(Supervisor(device, cpu_workers))
+        config = uvicorn.Config(
+            make_app(store, dispatcher.wake), log_config=None, timeout_graceful_shutdown=10
+        )
+        log.info(
+            "listening on http://%s:%d, with the store %s", host, listener.getsockname()[1], store.db.url
+        )
+        log.info("callers need a token from `wiremark token create NAME --role admin`")
+        uvicorn.Server(config).run([listener])
+
+
+@click.command()
+@click.option(
+    "--queue", required=True, type=click.Choice(["gpu", "cpu"]), help="gpu generates; cpu embeds and detects."
+)
+@click.option("--device", help=f"For the gpu queue: {device_help} Default: the first card.")
+@click.option(
+    "--concurrency", type=click.IntRange(1), help="Processes. Default: one for gpu, one a core for cpu."
+)
+def worker(queue: str, device: str | None, concurrency: int | None) -> None:
+    """Run a Celery worker."""
+    from ..workers.worker import run_worker
+    from .supervisor import end_with_supervisor
+
+    end_with_supervisor()
+    with suppress(KeyboardInterrupt):
+        run_worker(_open_store(), queue, device, concurrency)
+
+
+@click.command()
+def dispatcher() -> None:
+    """Run a dispatcher without the API."""
+    from ..workers.dispatcher import Dispatcher
+
+    with suppress(KeyboardInterrupt), Dispatcher(_open_store()):
+        log.info("dispatching")
+        signal.pause()

@@ -1,0 +1,196 @@
+"""Queries over all results. Each is steered to one index, so that it is quick without fresh statistics."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    bindparam,
+    case,
+    func,
+    literal,
+    or_,
+    select,
+    text,
+    tuple_,
+    union_all,
+)
+
+from ..core.scores import Verdict
+from .database import Record
+from .results import (
+    DAY,
+    HIGHEST_Z_BIN,
+    LOWEST_Z_BIN,
+    NO_Z_BIN,
+    Z_BIN_WIDTH,
+    current,
+    lookup_key,
+    newest_block,
+)
+from .schema import NOTABLE, results, tallies
+
+Query = Select[*tuple[Any, ...]]
+
+TALLIED = ("job", "corpus", "kind", "verdict", "caller", "profile")
+
+
+@dataclass(frozen=True)
+class Filter:
+    since: float | None = None
+    until: float | None = None
+    job: str | None = None
+    corpus: str | None = None
+    kind: str | None = None
+    verdict: str | None = None
+    caller: str | None = None
+    profile: str | None = None
+    document: str | None = None
+    sha256: str | None = None
+    min_z: float | None = None
+    max_p: float | None = None
+
+    def equalities(self) -> dict[str, str]:
+        return {name: value for name in TALLIED if (value := getattr(self, name)) is not None}
+
+    @property
+    def is_lookup(self) -> bool:
+        return self.document is not None or self.sha256 is not None
+
+
+def _tallied(by: Filter, *columns: Any, every_profile: bool = False) -> Query:
+    """The tallies of the rows that the filter's equalities select."""
+    wanted = {"job": "", **by.equalities()}
+    query: Query = select(*columns).where(*(tallies.c[name] == value for name, value in wanted.items()))
+    return query if by.profile or every_profile else query.where(tallies.c.top)
+
+
+def _rarest(connection: Connection, by: Filter) -> str | None:
+    """Which of the filter's indexed conditions the fewest rows meet."""
+
+    def size(*conditions: ColumnElement[bool], job: str = "") -> Any:
+        return select(func.coalesce(func.sum(tallies.c.number), 0)).where(tallies.c.job == job, *conditions)
+
+    sizes = {
+        name: size(job=value) if name == "job" else size(tallies.c[name] == value)
+        for name, value in by.equalities().items()
+        if (name, value) != ("kind", "detect")
+    }
+    if (by.min_z or 0) >= 2 or (by.max_p or 1) <= math.exp(-4):
+        sizes["notable"] = size(tallies.c.z_bin >= 2 / Z_BIN_WIDTH)
+    if len(sizes) < 2:
+        return next(iter(sizes), None)
+    counts = connection.execute(select(*(query.scalar_subquery() for query in sizes.values()))).one()
+    return str(min(zip(counts, sizes, strict=True))[1])
+
+
+def _conditions(connection: Connection, by: Filter, every_profile: bool = False) -> list[Any]:
+    lead = None if by.is_lookup else _rarest(connection, by)
+    # Joining "" to a column, or adding 0, keeps its value and hides its index.
+    where: list[Any] = [
+        (results.c[name] if name == lead else results.c[name].concat("")) == value
+        for name, value in by.equalities().items()
+    ]
+    where += {"notable": [text(NOTABLE)], "kind": [text("kind <> 'detect'")]}.get(lead or "", [])
+    if by.document is not None:
+        where.append(_looked_up(connection, by.document, "document"))
+    if by.sha256 is not None:
+        where.append(_looked_up(connection, by.sha256, "sha256", "file_sha256"))
+    if by.profile is None and not every_profile:
+        where.append(results.c.rank == 0)
+    if by.since is not None:
+        where.append(_time(by) >= by.since)
+    if by.until is not None:
+        where.append(_time(by) < by.until)
+    if by.min_z is not None:
+        where.append(results.c.z_score >= by.min_z)
+    if by.max_p is not None:
+        where.append(results.c.log_p <= math.log(by.max_p))
+    return where
+
+
+def _looked_up(connection: Connection, value: str, *names: str) -> ColumnElement[bool]:
+    keys = [lookup_key(block, value) for block in range(newest_block(connection) + 1)]
+    # Written into the statement, since there can be more keys than a database takes parameters.
+    listed: Any = bindparam(None, keys, literal_execute=True, expanding=True)
+    found = union_all(
+        *(select(results.c.id).where(results.c[f"{name}_key"].in_(listed)).correlate(None) for name in names)
+    )
+    return results.c.id.in_(found) & or_(*(results.c[name] == value for name in names))
+
+
+def _time(by: Filter) -> ColumnElement[float]:
+    return results.c.created + 0 if by.is_lookup else results.c.created
+
+
+def page(
+    connection: Connection, by: Filter, before: tuple[float, int] | None, limit: int
+) -> Sequence[Record]:
+    """Newest first: each item's best row, or with a profile in the filter, its row for that profile."""
+    if not _may_match(connection, by):
+        return []
+    where = _conditions(connection, by)
+    if before:
+        where.append(tuple_(_time(by), results.c.id) < tuple_(*map(literal, before)))
+    query = select(results).where(*where).order_by(_time(by).desc(), results.c.id.desc())
+    return connection.execute(query.limit(limit)).all()
+
+
+def _may_match(connection: Connection, by: Filter) -> bool:
+    """Conditions that are each common may exclude each other; the tallies tell without a scan."""
+    if by.is_lookup:
+        return True
+    query = _tallied(by, tallies.c.day)
+    if by.min_z is not None:
+        query = query.where(
+            tallies.c.z_bin >= min(max(by.min_z / Z_BIN_WIDTH - 1, LOWEST_Z_BIN), HIGHEST_Z_BIN)
+        )
+    return connection.scalar(query.limit(1)) is not None
+
+
+def _floor(value: ColumnElement[Any], connection: Connection) -> ColumnElement[int]:
+    """Of a positive value. SQLite's `floor` is a build option."""
+    return (value if connection.dialect.name == "sqlite" else func.floor(value)).cast(results.c.line.type)
+
+
+def _counted(connection: Connection, by: Filter, every_profile: bool) -> tuple[Query, dict[str, Any], Any]:
+    """Where to count from: the tallies if they can tell, else the rows. Also the groupings and the count."""
+    whole_days = all(time is None or time % DAY == 0 for time in (by.since, by.until))
+    if whole_days and not by.is_lookup and by.min_z is None and by.max_p is None:
+        query = _tallied(by, every_profile=every_profile)
+        if by.since is not None:
+            query = query.where(tallies.c.day >= by.since // DAY)
+        if by.until is not None:
+            query = query.where(tallies.c.day < by.until // DAY)
+        return query, _columns(tallies, tallies.c.day, tallies.c.z_bin), func.sum(tallies.c.number)
+    z = results.c.z_score / Z_BIN_WIDTH
+    z_bin = case(
+        (z.is_(None), NO_Z_BIN),
+        (z < LOWEST_Z_BIN, LOWEST_Z_BIN),
+        (z > HIGHEST_Z_BIN, HIGHEST_Z_BIN),
+        else_=_floor(z - LOWEST_Z_BIN, connection) + LOWEST_Z_BIN,
+    )
+    day = _floor(results.c.created / DAY, connection)
+    return (
+        select().where(current, *_conditions(connection, by, every_profile)),
+        _columns(results, day, z_bin),
+        func.count(),
+    )
+
+
+def _columns(table: Table, day: Any, z_bin: Any) -> dict[str, Any]:
+    named = {name: func.coalesce(table.c[name], "") for name in ("corpus", "profile", "verdict")}
+    return {"day": day, "z": z_bin, **named}
+
+
+def counts(connection: Connection, by: Filter, grouping: str) -> list[tuple[Any, Verdict, int]]:
+    """(group, verdict, how many current results) for the grouping: day, corpus, profile or z."""
+    query, columns, number = _counted(connection, by, every_profile=grouping == "profile")
+    query = query.add_columns(columns[grouping].label("bucket"), columns["verdict"].label("outcome"), number)
+    rows = connection.execute(query.group_by(text("bucket"), text("outcome")).order_by(text("bucket")))
+    return [(group, Verdict(verdict), int(count)) for group, verdict, count in rows if count]

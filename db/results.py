@@ -1,0 +1,164 @@
+"""Appending results, with the counts that are kept beside them, and reading a job's back."""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Row, func, select, text, update
+
+from ..core.scores import Verdict
+from .database import Now, Record, bulk_insert, upsert
+from .schema import changes, results, tallies
+
+DAY = 86400
+Z_BIN_WIDTH = 0.5
+LOWEST_Z_BIN, HIGHEST_Z_BIN, NO_Z_BIN = -12, 40, -99
+BLOCK_BITS = 15
+
+current = text("NOT superseded")  # Spelled as in the index, or SQLite won't use that.
+
+
+class Result(NamedTuple):
+    position: int
+    document: str
+    source: str | None
+    line: int | None
+    verdict: str
+    detail: str | None = None
+    sha256: str | None = None
+    file_sha256: str | None = None
+    rank: int = 0
+    profile: str | None = None
+    z_score: float | None = None
+    log_p: float | None = None
+    scored: int | None = None
+    green: int | None = None
+    sketch: bytes | None = None
+    output: str | None = None
+
+
+def lookup_key(block: int, value: str) -> int:
+    """The index key for a hash or a document id.
+
+    A plain index on such values is written at random places, so that each insert costs more as history
+    grows. Leading with the row's block keeps writes within a few pages; a lookup probes every block.
+    """
+    return block << 32 | zlib.crc32(value.encode())
+
+
+def newest_block(connection: Connection) -> int:
+    return int(connection.scalar(select(func.max(results.c.id))) or 0) >> BLOCK_BITS
+
+
+def z_bin(z: float | None) -> int:
+    return NO_Z_BIN if z is None else min(max(math.floor(z / Z_BIN_WIDTH), LOWEST_Z_BIN), HIGHEST_Z_BIN)
+
+
+def append(connection: Connection, job: Record, rows: Sequence[Result], superseded: Sequence[Record]) -> None:
+    """Record `rows`, and count them in place of the `superseded` errors."""
+    now, block = connection.execute(select(Now())).scalar_one(), newest_block(connection)
+    shared = {"created": now, "job": job.id, "kind": job.kind, "caller": job.caller, "corpus": job.corpus}
+    shared |= {"alpha": job.alpha, "superseded": False}
+    values = tuple(shared.values())
+    if rows:
+        bulk_insert(
+            connection,
+            results,
+            (*shared, *Result._fields, "document_key", "sha256_key", "file_sha256_key"),
+            [
+                (
+                    *values,
+                    *row,
+                    lookup_key(block, row.document),
+                    row.sha256 and lookup_key(block, row.sha256),
+                    row.file_sha256 and lookup_key(block, row.file_sha256),
+                )
+                for row in rows
+            ],
+        )
+    today = int(now // DAY)
+    counts = Counter(
+        (today, row.profile or "", row.rank == 0, row.verdict, z_bin(row.z_score)) for row in rows
+    )
+    counts.subtract(
+        (int(row.created // DAY), row.profile or "", True, row.verdict, NO_Z_BIN) for row in superseded
+    )
+    if counts:
+        _tally(connection, job, counts)
+
+
+def _tally(connection: Connection, job: Record, counts: Counter[tuple[int, str, bool, str, int]]) -> None:
+    statement = upsert(connection, tallies)
+    statement = statement.on_conflict_do_update(
+        index_elements=[column for column in tallies.c if column.name != "number"],
+        set_={"number": tallies.c.number + statement.excluded.number},
+    )
+    origin = {"kind": job.kind, "caller": job.caller, "corpus": job.corpus or ""}
+    # In one order for every writer, so that their row locks can't deadlock.
+    rows = [
+        dict(
+            zip(("day", "profile", "top", "verdict", "z_bin"), key, strict=True),
+            job=scope,
+            number=number,
+            **origin,
+        )
+        for scope in (job.id, "")
+        for key, number in sorted(counts.items())
+    ]
+    connection.execute(statement, rows)
+
+
+def _between(job: str, start: int, stop: int | None) -> list[Any]:
+    before: list[ColumnElement[bool]] = [] if stop is None else [results.c.position < stop]
+    return [current, results.c.job == job, results.c.position >= start, *before]
+
+
+def settled_positions(connection: Connection, job: str, start: int, stop: int) -> set[int]:
+    """The items that a retry leaves alone."""
+    query = select(results.c.position).where(*_between(job, start, stop), results.c.verdict != Verdict.ERROR)
+    return set(connection.scalars(query))
+
+
+def supersede_errors(connection: Connection, job: str, start: int, stop: int) -> Sequence[Record]:
+    return connection.execute(
+        update(results)
+        .where(*_between(job, start, stop), results.c.verdict.concat("") == Verdict.ERROR)
+        .values(superseded=True)
+        .returning(results.c.created, results.c.profile, results.c.verdict)
+    ).all()
+
+
+def of_job(connection: Connection, job: str, start: int, stop: int | None, limit: int) -> Sequence[Record]:
+    query = select(results).where(*_between(job, start, stop)).order_by(results.c.position, results.c.rank)
+    return connection.execute(query.limit(limit)).all()
+
+
+def verdict_counts(connection: Connection, job: str) -> dict[str, int]:
+    query = select(tallies.c.verdict, func.sum(tallies.c.number)).where(tallies.c.job == job, tallies.c.top)
+    rows = connection.execute(query.group_by(tallies.c.verdict))
+    return {verdict: int(number) for verdict, number in rows if number}
+
+
+def log_p_counts(connection: Connection, job: str) -> Sequence[Row[float, int]]:
+    """Each distinct log p among a job's tests, smallest first, with how often it occurs."""
+    query = select(results.c.log_p, func.count()).where(results.c.job == job, results.c.log_p.is_not(None))
+    return connection.execute(query.group_by(results.c.log_p).order_by(results.c.log_p)).all()
+
+
+def with_verdict(connection: Connection, job: str, verdict: Verdict, *names: str) -> Iterable[Record]:
+    query = select(*(results.c[name] for name in names))
+    return connection.execute(query.where(*_between(job, 0, None), results.c.verdict == verdict))
+
+
+def new_flags(connection: Connection, job: str, audit: bool, limit: int) -> Sequence[Record]:
+    """The strongest first. In an audit, a flag is new if its document had none before."""
+    query = select(results).where(
+        *_between(job, 0, None), results.c.rank == 0, results.c.verdict == Verdict.WATERMARKED
+    )
+    if audit:
+        query = query.where(
+            results.c.position.in_(select(changes.c.position).filter_by(job=job, change="flagged"))
+        )
+    return connection.execute(query.order_by(results.c.log_p).limit(limit)).all()

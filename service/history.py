@@ -1,0 +1,163 @@
+"""Searching, counting and exporting all results."""
+
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date, timedelta
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, StringConstraints
+
+from ..core.documents import storable
+from ..core.scores import Verdict
+from ..db import history
+from ..db.results import NO_Z_BIN, Z_BIN_WIDTH
+from . import digests, rows
+from .jobs import Page
+from .operation import Caller, Model, Name, Options, Role, Time, operation
+from .rows import Kind, Row
+
+Label = Annotated[str, AfterValidator(storable)]
+Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{64}$", to_lower=True)]
+
+CSV_COLUMNS = (
+    *(
+        "time",
+        "id",
+        "source",
+        "line",
+        "verdict",
+        "profile",
+        "z_score",
+        "p_value",
+        "log_p",
+        "q_value",
+        "alpha",
+    ),
+    *("scored", "green", "sha256", "file_sha256", "job", "kind", "caller", "corpus", "error", "superseded"),
+)
+
+
+class Filter(Options):
+    since: Time | None = None
+    """From this time on; UTC unless it has an offset."""
+    until: Time | None = None
+    """Before this time."""
+    verdict: Verdict | None = None
+    profile: Name | None = None
+    """Show this profile's findings, rather than each item's strongest."""
+    job: Name | None = None
+    kind: Kind | None = None
+    corpus: Name | None = None
+    caller: Label | None = None
+    id: Label | None = None
+    """A document's id, which gives its timeline."""
+    sha256: Sha256 | None = None
+    """The SHA-256 of a text, or of the file that it came from."""
+    min_z: float | None = None
+    max_p: float | None = Field(default=None, gt=0, le=1)
+
+    def stored(self) -> history.Filter:
+        values = self.model_dump(mode="json", include=set(Filter.model_fields) - {"id", "since", "until"})
+        since, until = (time.timestamp() if time else None for time in (self.since, self.until))
+        return history.Filter(since=since, until=until, document=self.id, **values)
+
+
+class Search(Filter):
+    cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,11}\.[0-9]{1,20}_[0-9]{1,18}$")
+    """The `next` of the page before."""
+    limit: int = Field(default=100, ge=1, le=10_000)
+
+
+class Tally(Filter):
+    by: Literal["day", "corpus", "profile", "z"] = "day"
+    """`z` gives a histogram with bins 0.5 wide; those at -6 and 20 hold everything beyond."""
+
+
+class Count(Model):
+    key: date | float | str | None
+    """The day in UTC, the corpus, the profile, or the lower edge of a z bin."""
+    total: int
+    verdicts: dict[Verdict, int]
+
+
+@operation("GET", "/history", Role.AUDITOR)
+def search_history(caller: Caller, search: Search) -> Page:
+    """Results of all jobs, newest first, without their texts."""
+    time, _, last = (search.cursor or "").partition("_")
+    with caller.store.db.read() as connection:
+        found = history.page(
+            connection, search.stored(), (float(time), int(last)) if last else None, search.limit + 1
+        )
+    shown = found[: search.limit]
+    digest = digests.of_jobs(caller.store, {row.job for row in shown})
+    page = [
+        rows.fields([row], digest.get(row.job))
+        | {"caller": row.caller, "corpus": row.corpus, "superseded": row.superseded}
+        for row in shown
+    ]
+    for values in page:
+        values.pop("scores", None)
+    following = f"{shown[-1].created!r}_{shown[-1].id}" if len(found) > search.limit else None
+    return Page.model_validate({"rows": page, "next": following})
+
+
+@operation("GET", "/history/counts", Role.AUDITOR)
+def count_history(caller: Caller, tally: Tally) -> list[Count]:
+    """Current results by verdict. By profile, each profile's verdicts count; else each item's strongest."""
+    with caller.store.db.read() as connection:
+        counts = history.counts(connection, tally.stored(), tally.by)
+    grouped: dict[date | float | str | None, dict[Verdict, int]] = defaultdict(dict)
+    for key, verdict, number in counts:
+        if tally.by == "day":
+            grouped[date(1970, 1, 1) + timedelta(key)][verdict] = number
+        elif tally.by != "z":
+            grouped[key or None][verdict] = number
+        elif key != NO_Z_BIN:
+            grouped[key * Z_BIN_WIDTH][verdict] = number
+    return [
+        Count(key=key, total=sum(verdicts.values()), verdicts=verdicts) for key, verdicts in grouped.items()
+    ]
+
+
+def all_rows(search: Callable[[Search], Page], by: Filter, limit: int | None = None) -> Iterator[Row]:
+    """Page through a search, up to `limit` rows."""
+    cursor, left = None, float("inf") if limit is None else limit
+    while left > 0:
+        page = search(
+            Search(
+                cursor=cursor, limit=int(min(left, 2000)), **by.model_dump(include=set(Filter.model_fields))
+            )
+        )
+        yield from page.rows
+        left -= len(page.rows)
+        if (cursor := page.next) is None:
+            return
+
+
+def json_lines(found: Iterable[Model]) -> Iterator[str]:
+    return (row.model_dump_json(exclude_unset=True) + "\n" for row in found)
+
+
+def csv_lines(found: Iterable[Row]) -> Iterator[str]:
+    """With a byte-order mark, without which Excel misreads UTF-8."""
+    yield "\ufeff" + _csv_line(CSV_COLUMNS)
+    for row in found:
+        values = row.model_dump(mode="json", include=set(CSV_COLUMNS))
+        yield _csv_line(values[column] for column in CSV_COLUMNS)
+
+
+def _csv_line(values: Iterable[object]) -> str:
+    line = io.StringIO()
+    # Quoted, because a spreadsheet that splits at semicolons would find a new cell inside bare text.
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_inert, values))
+    return line.getvalue()
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    is_formula = isinstance(value, str) and (
+        value.lstrip().startswith(tuple("=+-@＝＋－＠")) or value.startswith(("\t", "\r"))
+    )
+    return f"'{value}" if is_formula else value
