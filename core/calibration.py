@@ -1,8 +1,8 @@
 """Choosing a key under which unmarked text stays unflagged.
 
-A p-value is exact over random keys, but a user has one key, and under it a common unit is green in every document
-or in none. So many random keys are tried, and the one kept leaves common units least green. No unit is skipped or
-recoloured: marking and detection know nothing of this, and lose next to no evidence.
+A p-value is exact over random keys, but a user has one key, and under it a common unit is green in every
+document or in none. So many random keys are tried, and the one kept leaves common units least green. No unit
+is skipped or recoloured, so marking and detection need know nothing of this.
 """
 
 import gzip

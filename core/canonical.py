@@ -10,15 +10,15 @@ from functools import cache
 from importlib.resources import files
 
 # Characters are listed, never taken from Unicode's categories, which change between its versions.
-_SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f\x85\u1680\u2028\u2029"
+_SPACES = dict.fromkeys("\t\n\v\f\r\x1c\x1d\x1e\x1f\x85\u1680\u2028\u2029", " ")
 _JOINERS = "\u200c\u200d\ufe00-\ufe0f\U000e0100-\U000e01ef"
 _HIDDEN = re.compile(
     "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
     "\u202a-\u202e\u2060-\u206f\u3164\ud800-\udfff\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb\ufffe\uffff"
     "\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
 )
-# A byte-order mark, and the joiners of emoji and of Persian or Indic words, hide nothing.
-_INNOCENT = re.compile(f"\\A\ufeff|(?<=[\u0600-\u1fff\u2190-\u2bff\U0001f000-\U0001faff])[{_JOINERS}]{{1,2}}")
+# The joiners of emoji and of Persian or Indic words hide nothing.
+_INNOCENT = re.compile(f"(?<=[\u0600-\u1fff\u2190-\u2bff\U0001f000-\U0001faff])[{_JOINERS}]{{1,2}}")
 _PUNCTUATION = {
     **dict.fromkeys("‘’‚‛ʼ", "'"),
     **dict.fromkeys("“”„‟", '"'),
@@ -35,7 +35,8 @@ _LATIN = "A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\u024f"
 _LOOKALIKE = re.compile(f"[{_FOREIGN}]")
 _MIXED = re.compile(f"[{_LATIN}][{_FOREIGN}]|[{_FOREIGN}][{_LATIN}]")
 _SYMBOL = re.compile(f"(?<![{_LATIN}])[αικνρυɑɡ]|[αικνρυɑɡ](?![{_LATIN}])")
-_WORD = re.compile(f"[{_LATIN}ɑɡ\u0370-\u058f\u1f00-\u1fff]+")
+_SCRIPTS = "ɑɡ\u0370-\u058f\u1f00-\u1fff"
+_WORD = re.compile(f"(?<![{_LATIN}])[{_LATIN}]*+[{_SCRIPTS}][{_LATIN}{_SCRIPTS}]*")
 _DISGUISABLE = re.compile(f"[{_LATIN}{_FOREIGN}]+")
 
 _UNUSUAL = re.compile(r"[^ -~\n]")
@@ -45,7 +46,8 @@ _PILE = re.compile(
     "([\u0300-\u036f\u0483-\u0489\u0591-\u10ff\u135d-\u1dff\u20d0-\u2dff\u302a-\u302f\u3099\u309a\ua66f-\uabff"
     "\ufb1e\ufe20-\ufe2f\uff9e\uff9f\U00010000-\U0001efff]{256})"
 )
-_GAP = re.compile(f"\\A[ {_SPACES}]+|[ {_SPACES}]{{2,}}")
+_GAP = re.compile(f"\\A[ {''.join(_SPACES)}]+|[ {''.join(_SPACES)}]{{2,}}")
+_SLICE = 50_000
 
 Change = tuple[int, int, int]
 """The start and end of a piece of text, and the length of what replaces it."""
@@ -93,28 +95,41 @@ class Canonical:
 
 def canonical(text: str) -> Canonical:
     """Drop invisible characters, apply NFKC, straighten punctuation, undo look-alikes, and single-space."""
-    source, hidden, lookalikes = text, 0, 0
-    unusual = "".join(_UNUSUAL.findall(text))
-    if unusual:
-        if _HIDDEN.search(unusual):
-            hidden = _HIDDEN.subn("", _INNOCENT.sub("", text))[1]
-            text = _HIDDEN.sub("", text)
-        if not unusual.isascii():
-            text = _fold(text)
-            if not text.isascii() and _LOOKALIKE.search(text) and _MIXED.search(text):
-                text, lookalikes = _unmask(text)
-        for space in _SPACES:
-            text = text.replace(space, " ")
-    text = text.replace("\n", " ")
-    while "  " in text:
-        text = text.replace("  ", " ")
-    return Canonical(text.strip(" "), hidden, lookalikes, source)
+    hidden = lookalikes = 0
+    parts, mixed = [], False
+    # Slice by slice, so that one odd character doesn't send all of a long text down the slow paths.
+    for part in slices(text.removeprefix("\ufeff"), _SLICE):
+        if unusual := "".join(_UNUSUAL.findall(part)):
+            if _HIDDEN.search(unusual):
+                hidden += _HIDDEN.subn("", _INNOCENT.sub("", part))[1]
+                part = _HIDDEN.sub("", part)
+            if not unusual.isascii():
+                part = _fold(part)
+                mixed = mixed or bool(not part.isascii() and _LOOKALIKE.search(part) and _MIXED.search(part))
+            part = _replace(part, _SPACES)
+        part = part.replace("\n", " ")
+        while "  " in part:
+            part = part.replace("  ", " ")
+        parts.append(part.strip(" "))
+    plain = " ".join(filter(None, parts))
+    if mixed:
+        plain, lookalikes = _unmask(plain)
+    return Canonical(plain, hidden, lookalikes, text)
+
+
+def slices(text: str, size: int) -> Iterator[str]:
+    """The text cut at the first space after every `size` characters, without those spaces."""
+    start = 0
+    while (end := text.find(" ", start + size)) >= 0:
+        yield text[start:end]
+        start = end + 1
+    yield text[start:]
 
 
 def _fold(text: str) -> str:
     """NFKC as Unicode 14 has it. Unicode never changes how a character normalises once it is assigned."""
     if not unicodedata.is_normalized("NFKC", text):
-        # NFKC is slow, so its commonest changes are made first, and it sees only the lines that need more.
+        # NFKC is slow, so its commonest changes are made first, and it sees only lines that need more.
         text = "\n".join(
             line if unicodedata.is_normalized("NFKC", line) else _assigned().sub(_normalise, line)
             for line in _replace(text, _COMMONEST).split("\n")
@@ -141,15 +156,13 @@ def _assigned() -> re.Pattern[str]:
 
 
 def _unmask(text: str) -> tuple[str, int]:
-    """Read look-alikes as Latin in words with Latin letters, and in words of look-alikes that follow those."""
+    """Read look-alikes as Latin in words with Latin letters, and in words of look-alikes after those."""
     count = 0
     among_latin = False
 
     def word(match: re.Match[str]) -> str:
         nonlocal count, among_latin
         letters = match[0]
-        if letters.isascii():
-            return letters
         if not _DISGUISABLE.fullmatch(letters):
             among_latin = False
             return letters

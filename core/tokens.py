@@ -5,7 +5,7 @@ without the space before it, and tokens of white space alone are passed over.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from itertools import chain, count, islice, pairwise
 from pathlib import Path
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from .arrays import ranges, starts_of
-from .canonical import canonical
+from .canonical import canonical, slices
 from .errors import WiremarkError
 from .green import GreenFunction, pair_ids, stable_hash
 from .profile import FORMAT_VERSION, Profile
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import torch
 
 _LONGEST = 512  # longer words are cut, so that no text makes the tokenizer slow or large
-_SLICE = 600_000
+_SLICE = 600_000  # a long text is never held as a list of all its words
 _SPACE_MARKS = " Ġ▁"
 _BLANK = stable_hash("")
 _CACHED_WORDS = 400_000
@@ -75,15 +75,6 @@ def _load(tokenizer_json: str) -> Tokenizer:
     return tokenizer
 
 
-def _slices(text: str) -> Iterator[str]:
-    """The text cut at spaces, so that a long one is never held as a list of all its words."""
-    start = 0
-    while (end := text.find(" ", start + _SLICE)) >= 0:
-        yield text[start:end]
-        start = end + 1
-    yield text[start:]
-
-
 class TokenReader:
     """Tokenizes each word on its own and remembers it, so that most words cost one lookup."""
 
@@ -108,7 +99,9 @@ class TokenReader:
     def locate(self, text: str) -> NDArray[np.int64]:
         """A unit runs from the word of its first token to the word of its second."""
         sizes = self._tokens([text])[1]
-        lengths = np.fromiter((len(word) for part in _slices(text) for word in part.split(" ")), np.int64)
+        lengths = np.fromiter(
+            (len(word) for part in slices(text, _SLICE) for word in part.split(" ")), np.int64
+        )
         start, length = np.repeat(starts_of(lengths + 1)[:-1], sizes), np.repeat(lengths, sizes)
         # In scripts without spaces a "word" is a paragraph, so its characters are shared among its tokens.
         parts = np.repeat(np.where(lengths > 40, sizes, 1), sizes)
@@ -118,7 +111,7 @@ class TokenReader:
 
     def _tokens(self, texts: Sequence[str]) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
         """The hash of each token of the texts, end to end, and the number of tokens in each word."""
-        hashes, sizes = zip(*map(self._look_up, _slices(" ".join(texts))), strict=True)
+        hashes, sizes = zip(*map(self._look_up, slices(" ".join(texts), _SLICE)), strict=True)
         return np.concatenate(hashes), np.concatenate(sizes)
 
     def _look_up(self, text: str) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
@@ -134,7 +127,11 @@ class TokenReader:
             return self._hashes[ranges(starts, sizes)], sizes
 
     def _learn(self, words: list[str]) -> None:
-        hashes, sizes = self.spell([" " + word for word in words])
+        try:
+            hashes, sizes = self.spell([" " + word for word in words])
+        except BaseException:
+            self._forget()  # or the word at fault would be tried again with every later text
+            raise
         self._hashes = np.concatenate([self._hashes, hashes])
         self._bounds = np.concatenate([self._bounds, self._bounds[-1] + np.cumsum(sizes)])
 

@@ -117,9 +117,8 @@ def main(data: Path, scheme: str, keys: int, pooled: int, words: int) -> None:
     flags = [
         cell[:, keys:] <= math.log(DEFAULT_ALPHA) for (genre, _), cell in cells.items() if genre not in OTHER
     ]
-    click.echo(
-        f"pooled: {sum(map(np.sum, flags))} flags in {sum(map(np.size, flags)):,} tests, {len(calibrated)} keys"
-    )
+    flagged, tests = sum(int(each.sum()) for each in flags), sum(each.size for each in flags)
+    click.echo(f"pooled: {flagged} flags in {tests:,} tests, {len(calibrated)} keys")
     templated(scheme, calibrated[:keys], genres, reader)
 
 

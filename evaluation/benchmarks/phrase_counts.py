@@ -1,4 +1,4 @@
-"""Counts the common two-word phrases that new keys are screened against, and names the prose left for measuring."""
+"""Counts the two-word phrases that new keys are screened against, and names the text left for measuring."""
 
 import gzip
 import re

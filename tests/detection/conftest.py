@@ -7,14 +7,17 @@ from wiremark.core.green import GreenFunction
 from wiremark.core.profile import Profile
 from wiremark.core.tokens import TokenReader, fetch_tokenizer, token_format
 
-PROSE = """The harbour office opened late on the morning after the storm. "We can't count the boats yet," the clerk
-said, and she went back to drying the first of the ledgers by the stove. Outside, two men were pulling weed from a
-winch while a third wrote figures on the back of a tide table. Nobody had been hurt, which surprised everyone who had
-heard the wind. The café on the corner lost its awning and most of its flour, but it sold coffee through the window
-until noon. By then the ferry company had sent a diver, who found the missing mooring under a heap of gravel. It's
-hard to say what the repairs will cost. The council meets on Friday, and the fishermen want a higher wall before
-winter comes, though the engineer thinks that a longer one would serve them better. Children spent the afternoon
-collecting floats, rope and a single yellow boot from the field behind the church."""
+PROSE = """
+The harbour office opened late on the morning after the storm. "We can't count the boats yet," the clerk
+said, and she went back to drying the first of the ledgers by the stove. Outside, two men were pulling weed
+from a winch while a third wrote figures on the back of a tide table. Nobody had been hurt, which surprised
+everyone who had heard the wind. The café on the corner lost its awning and most of its flour, but it sold
+coffee through the window until noon. By then the ferry company had sent a diver, who found the missing
+mooring under a heap of gravel. It's hard to say what the repairs will cost. The council meets on Friday,
+and the fishermen want a higher wall before winter comes, though the engineer thinks that a longer one would
+serve them better. Children spent the afternoon collecting floats, rope and a single yellow boot from the
+field behind the church.
+"""
 WORDS = sorted({word.strip('.,"').lower() for word in PROSE.split()})
 
 

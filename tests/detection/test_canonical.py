@@ -56,6 +56,14 @@ def test_normal_forms_read_alike(text, form):
     assert canonical(unicodedata.normalize(form, text)).text == canonical(text).text
 
 
+@given(awkward)
+def test_slices_change_nothing(text):
+    expected = canonical(text)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module, "_SLICE", 1)
+        assert canonical(text) == expected
+
+
 @given(st.lists(awkward, min_size=2, max_size=2))
 def test_a_word_maps_back_exactly_whatever_surrounds_it(sides):
     text = f"{sides[0]} QQzzQQ {sides[1]}"

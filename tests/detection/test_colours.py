@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
 
 from wiremark.core.canonical import canonical
 from wiremark.core.errors import WiremarkError
@@ -98,6 +99,13 @@ def test_slices_and_a_full_cache_change_nothing(profile, prose, monkeypatch):
     monkeypatch.setattr("wiremark.core.tokens._CACHED_WORDS", 20)
     assert [(reader.read([text])[0].ids.tolist(), reader.locate(text).tolist()) for text in texts] == expected
     assert all(len(ids) == len(places) for ids, places in expected)
+
+
+def test_a_word_that_the_tokenizer_refuses_spoils_no_later_text():
+    reader = TokenReader(Tokenizer(WordLevel({" a": 0, " b": 1})).to_str())
+    with pytest.raises(Exception, match="UNK"):
+        reader.read(["a c"])
+    assert len(reader.read(["a b a"])[0].ids) == 2
 
 
 def test_a_folder_without_a_tokenizer_is_named(tmp_path):

@@ -93,7 +93,8 @@ def test_a_fresh_process_gives_the_same_score_and_loads_no_model_library(detecto
     code = (
         "import pickle, sys; from wiremark.core.detection.detector import Detector\n"
         "profile, text = pickle.load(sys.stdin.buffer); found = Detector([profile]).detect([text])\n"
-        "pickle.dump((found, {'torch', 'transformers', 'spacy', 'scipy'} & set(sys.modules)), sys.stdout.buffer)"
+        "heavy = {'torch', 'transformers', 'spacy', 'scipy'} & set(sys.modules)\n"
+        "pickle.dump((found, heavy), sys.stdout.buffer)"
     )
     text = write(150, share=0.6)
     run = subprocess.run(

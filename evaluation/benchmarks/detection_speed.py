@@ -1,0 +1,81 @@
+"""The detector beside the bare tokenizer and transformers' WatermarkDetector, from empty caches."""
+
+import multiprocessing
+import resource
+import sys
+from functools import partial
+from pathlib import Path
+
+import click
+from tokenizers import Tokenizer
+
+from ...core.detection.detector import Detector
+from ...core.profile import Profile
+from ...core.profiles import create_profile
+from .common import data_option, texts, timed
+
+MODEL = "HuggingFaceTB/SmolLM2-135M"
+
+
+def beside_tokenizer(name: str, profile: Profile, documents: list[str]) -> float:
+    """Reports the best of three runs, and returns the detector's tokens per second."""
+    bare, ours = [], []
+    for _ in range(3):
+        tokenizer, detector = Tokenizer.from_str(profile.tokenizer or ""), Detector([profile])
+        encodings, seconds = timed(partial(tokenizer.encode_batch_fast, documents))
+        bare.append(seconds)
+        ours.append(timed(partial(detector.detect, documents))[1])
+    again = timed(partial(detector.detect, documents))[1]
+    tokens = sum(map(len, encodings))
+    click.echo(
+        f"{name:14}{tokens:10,} tokens: tokenizer {tokens / min(bare):10,.0f}/s, detector "
+        f"{tokens / min(ours):10,.0f}/s ({min(bare) / min(ours):.0%}), again {tokens / again:10,.0f}/s"
+    )
+    return tokens / min(ours)
+
+
+def one_document(profile: Profile, text: str) -> tuple[float, int]:
+    """Seconds, and the process's peak memory in MB."""
+    _, seconds = timed(partial(Detector([profile]).detect, [text]))
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (
+        20 if sys.platform == "darwin" else 10
+    )
+
+
+def transformers_rate(profile: Profile, documents: list[str]) -> float:
+    import torch
+    from transformers import AutoConfig, WatermarkDetector, WatermarkingConfig
+
+    encodings = Tokenizer.from_str(profile.tokenizer or "").encode_batch_fast(documents)
+    ids = torch.tensor([each.ids[:200] for each in encodings if len(each) >= 200])
+    detector = WatermarkDetector(AutoConfig.from_pretrained(MODEL), "cpu", WatermarkingConfig())
+    return ids.numel() / timed(partial(detector, ids))[1]  # type: ignore[arg-type]
+
+
+@click.command(help=__doc__)
+@data_option
+def main(data: Path) -> None:
+    profile = create_profile("benchmark", "ssgw", values={"model": MODEL})
+    everything = texts(data, "*/*.jsonl")
+    news = texts(data, "human/c4_realnewslike.jsonl")
+    # First, because a child's peak memory starts at its parent's.
+    for megabytes in (1, 10):
+        text = "\n\n".join(everything).encode()[: megabytes * 10**6].decode(errors="ignore")
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            seconds, peak = pool.apply(one_document, (profile, text))
+        click.echo(f"one document of {megabytes} MB: {seconds:.2f} s, {peak} MB")
+    rate = beside_tokenizer("all files", profile, everything)
+    beside_tokenizer("news", profile, news)
+    beside_tokenizer(
+        "200 characters", profile, [t[at : at + 200] for t in news for at in range(0, len(t), 200)]
+    )
+    beside_tokenizer("German", profile, texts(data, "human/de_*.jsonl"))
+    beside_tokenizer("Chinese", profile, texts(data, "human/zh_*.jsonl"))
+    theirs = transformers_rate(profile, news[:40])
+    click.echo(
+        f"WatermarkDetector, given token ids: {theirs:,.0f} tokens/s; ours is {rate / theirs:,.0f} times that"
+    )
+
+
+if __name__ == "__main__":
+    main()
