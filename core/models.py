@@ -152,10 +152,15 @@ class FloatLinear(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self.blocks, self.bias = torch.ops.mkldnn._reorder_linear_weight(weight, 16), bias
+        self.packed, self.bias = torch.ops.mkldnn._reorder_linear_weight(weight, 16), bias
+        self.width = len(weight)
 
     def forward(self, x: Tensor) -> Tensor:
-        return cast(Tensor, torch.ops.mkldnn._linear_pointwise(x, self.blocks, self.bias, "none", [], ""))
+        # Of this operation's two forms, only the one that adds to a second tensor can be traced.
+        zeros = x.new_zeros(*x.shape[:-1], self.width)
+        return cast(
+            Tensor, torch.ops.mkldnn._linear_pointwise.binary(x, zeros, self.packed, self.bias, "add")
+        )
 
 
 class Int8Linear(nn.Module):

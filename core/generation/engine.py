@@ -1,7 +1,7 @@
 """The decode loop: requests join a running batch as others finish."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Self
 
@@ -28,6 +28,7 @@ Outcome = Generated | WiremarkError
 CPU_BATCH = 32
 """A larger batch is no quicker on a CPU."""
 GPU_BATCH = 128
+STRIDE = 256
 
 
 class Engine:
@@ -42,14 +43,15 @@ class Engine:
         check_tokenizer(profile, loaded.name, loaded.tokenizer_json)
         self.profile, self.detector = profile, Detector([profile])
         self.greens = Greens(profile, loaded.width, loaded.device)
+        self.counts: Counter[str] = Counter()
+        """How many `window prefills` and `resets` there have been."""
         self.marker: Marker
         """Replace it, while the engine is idle, to run another method on the same loop."""
         if isinstance(settings, SsgwSettings):
-            self.marker = SsgwMarker(settings, self.greens, loaded.endings)
+            self.marker = SsgwMarker(settings, self.greens, loaded.endings, self.counts)
         else:
             self.marker = KgwMarker(settings.delta, self.greens)
         self.max_batch = CPU_BATCH if loaded.device.type == "cpu" else GPU_BATCH
-        self.window_prefills = 0
 
         self._runner: Runner | None = None
         self._rows: Rows | None = None
@@ -93,9 +95,11 @@ class Engine:
     @property
     def room(self) -> int:
         """How many more requests could start now."""
-        return max(int(min(self.max_batch, self._fits)) - len(self._active) - len(self._waiting), 0) * (
-            not self._full
-        )
+        return max(self._places - len(self._waiting), 0)
+
+    @property
+    def _places(self) -> int:
+        return 0 if self._full else max(int(min(self.max_batch, self._fits)) - len(self._active), 0)
 
     def submit(self, tag: Hashable, request: Request) -> None:
         try:
@@ -141,7 +145,6 @@ class Engine:
             return self._shrink()
         if any(token < 0 for token, *_ in choices):
             rows.clear()  # a NaN left in the cache would get through the mask to a later text
-            self._reserve(rows)
         outcomes = [
             self._accept(s, token, notes) for s, (token, *notes) in zip(self._active, choices, strict=True)
         ]
@@ -151,21 +154,19 @@ class Engine:
         return finished
 
     def _admit(self, rows: Rows) -> None:
-        most = min(self.max_batch, self._fits)
-        if self._waiting and len(self._active) < most and not self._full:
-            budget = self.runner.budget(rows)
-            while self._waiting and len(self._active) < most and not self._full:
-                needed = self.runner.cache_bytes(*self._extent([*self._active, self._waiting[0]]))
-                self._full = bool(self._active) and any(needed[device] > budget[device] for device in needed)
-                if not self._full:
-                    self._active.append(self._waiting.popleft())
-        self._reserve(rows)
-
-    def _extent(self, batch: list[Sequence]) -> tuple[int, int]:
-        return self.marker.rows * len(batch), max(sequence.limit for sequence in batch)
-
-    def _reserve(self, rows: Rows) -> None:
-        rows.reserve(*self._extent(self._active))
+        """Start waiting requests while the cache could hold all of them at their full length."""
+        budget = self.runner.budget(rows) if self._waiting and self._places else {}
+        while self._waiting and self._places:
+            batch = [*self._active, self._waiting[0]]
+            needed = self.runner.cache_bytes(self.marker.rows * len(batch), max(s.limit for s in batch))
+            self._full = any(needed[device] > budget[device] for device in needed)
+            if not self._full or not self._active:
+                self._active.append(self._waiting.popleft())
+                if self._full:
+                    raise MemoryError  # the host would sooner kill the process than refuse the allocation
+        # Most texts end long before their limit, so the cache grows in strides.
+        longest = max(min(s.limit, (len(s.tokens) // STRIDE + 2) * STRIDE) for s in self._active)
+        rows.reserve(self.marker.rows * len(self._active), longest)
 
     def _shrink(self) -> list[tuple[Hashable, Outcome]]:
         """After running out of memory, the later half of the batch waits, keeping what it has written."""
@@ -203,7 +204,7 @@ class Engine:
         """A row is known by its start: a window that grows keeps its cache, and one that moves is new."""
         windows = [(sequence, self.marker.guide_start(sequence)) for sequence in self._active]
         keys = dict.fromkeys([(sequence, 0) for sequence in self._active] + windows)
-        self.window_prefills += sum(key[1] > 0 and key not in self._contexts for key in windows)
+        self.counts["window prefills"] += sum(key[1] > 0 and key not in self._contexts for key in windows)
         self._contexts = {key: Context(key[0].tokens, key[1]) for key in keys}
         logits = rows.logits(self._contexts).to(self.runner.device, torch.float32)
         if len(keys) == len(windows):

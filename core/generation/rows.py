@@ -54,7 +54,7 @@ def prefill(forward: Forward, prompts: list[list[int]]) -> list[Tensor]:
         [prompt + prompt[-1:] * (longest - len(prompt)) for prompt in prompts], forward.model.device
     )
     cache: Any = DynamicCache()
-    forward(tokens, cache, attention_mask=torch.ones_like(tokens))
+    forward(tokens, cache)
     return [states for layer in cache.layers for states in (layer.keys, layer.values)]
 
 
@@ -108,7 +108,7 @@ class BatchedRows:
         first = 0 if self.padded else self.cursor - past
         logits = self.step(self._inputs([contexts[key] for key in self.keys], first), first, self.buffers)
         self.cursor += 1
-        return logits[upload([slots[key] for key in contexts], logits.device)]
+        return logits.index_select(0, upload([slots[key] for key in contexts], logits.device))
 
     def _seat(self, contexts: Mapping[Hashable, Context]) -> dict[Hashable, int]:
         """Rows 0 to n - 1 for the n contexts. Holes go to new contexts, and to rows from beyond the end."""

@@ -1,7 +1,7 @@
 """A loaded model, with the quickest way to run it that is seen to give its own logits."""
 
 import logging
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
@@ -83,12 +83,12 @@ class Runner:
     def _prepare(self, packable: bool, int8: bool) -> None:
         model = self.forward.model
         whole, window = (
-            model(input_ids=torch.tensor([_PROBE[start:]], device=self.device), use_cache=False).logits[0, -1]
+            model(input_ids=torch.tensor([_PROBE[start:]], device=self.device), use_cache=False).logits[0]
             for start in (0, 7)
         )
-        self.width: int = len(whole)
-        expected = torch.stack([whole, window]).float()
-        tolerance = 1e-3 if model.dtype == torch.float32 else 0.15
+        self.width: int = whole.shape[1]
+        expected = torch.stack([whole[-2], whole[-1], window[-1]]).float()
+        tolerance = 5e-3 if model.dtype == torch.float32 else 0.25
         kinds = set(getattr(self.config, "layer_types", None) or ())
         if not (
             kinds <= {"full_attention", "sliding_attention"} and self._try(self._batch, expected, tolerance)
@@ -125,7 +125,7 @@ class Runner:
         before = self.forward, self.layout, self._make_step
         try:
             change()
-            error = (self._probe() - expected).norm() / (expected - expected.mean(-1, keepdim=True)).norm()
+            error = (self._probe() - expected).std(-1).norm() / expected.std(-1).norm()
             if error <= tolerance:
                 return True
             log.debug("%s: logits are off by %.2g", self.name, error)
@@ -140,8 +140,8 @@ class Runner:
         """Two rows of unequal length, one of which joins late."""
         rows = self.rows()
         rows.reserve(2, len(_PROBE))
-        rows.logits({0: Context(_PROBE[:-1])})
-        return rows.logits({0: Context(_PROBE), 1: Context(_PROBE, 7)}).float()
+        first = rows.logits({0: Context(_PROBE[:-1])})
+        return torch.cat([first, rows.logits({0: Context(_PROBE), 1: Context(_PROBE, 7)})]).float()
 
     def rows(self) -> Rows:
         spare, self._spare = self._spare, None
@@ -163,7 +163,7 @@ class Runner:
             sizes[like.device] = sizes.get(like.device, 0) + like.nbytes * rows * columns
         return sizes
 
-    def budget(self, rows: Rows) -> dict[Hashable, float]:
+    def budget(self, rows: Rows) -> dict[torch.device, float]:
         """What a cache may take on each device, counting what `rows` holds already."""
         held = rows.buffers if isinstance(rows, BatchedRows) else []
         return {

@@ -24,7 +24,7 @@ def sample(logits: Tensor, batch: list[Sequence]) -> Tensor:
     values, tokens = logits.topk(max(counts))
     values.masked_fill_(torch.arange(max(counts), device=logits.device) >= top_k, -math.inf)
     p = (values / temperatures(batch, logits.device)).softmax(-1)
-    p.masked_fill_(p.cumsum(-1) - p >= top_p, 0)
+    p.masked_fill_(p.cumsum(-1) - p > top_p, 0)
     mass = p.cumsum(-1)
     # Strictly below: a draw that rounds to 1 still lands on a token that has some probability.
     choice = (mass < draw * mass[:, -1:]).sum(-1, keepdim=True)

@@ -36,22 +36,24 @@ class SsgwSettings(ModelSettings):
     restore_lambda: bool = True
 
     # Algorithm 2
-    window: int = Field(default=50, ge=1)
+    window: int = Field(default=32, ge=1)
     similarity: Literal["probabilities", "logits"] = "probabilities"
     similarity_threshold: float = Field(default=0.95, ge=-1, le=1)
     wait_to_start: bool = False
     delta_ini: float = Field(default=2.0, ge=0, le=100)
     wlr: bool = True
-    wlr_patience: int = Field(default=25, ge=1)
+    wlr_patience: int = Field(default=32, ge=1)
     wlr_stride: int = Field(default=16, ge=1)
     """Resets wait for a step that is a multiple of this, so that a batch's prefills share a call."""
 
     # Beyond the paper
-    delta_base: float = Field(default=1.0, ge=0, le=100)
+    delta_base: float = Field(default=3.0, ge=0, le=100)
     candidates: int = Field(default=50, ge=0)
     """Only this many of the model's likeliest tokens are biased; 0 means all."""
     plausibility: float = Field(default=0.05, ge=0, le=1)
     """Only tokens at least this likely, relative to the model's favourite, are biased."""
+    forced: float = Field(default=0.8, gt=0, le=1)
+    """A step whose favourite is likelier than this is forced text, and gets no bias."""
     skip_repeats: bool = True
     keep_layout: bool = True
     """White space and the end of the text keep the probability that they had."""
@@ -69,6 +71,7 @@ SSGW_PAPER: dict[str, Any] = {
     "delta_base": 0.0,
     "candidates": 0,
     "plausibility": 0.0,
+    "forced": 1.0,
     "skip_repeats": False,
     "keep_layout": False,
 }

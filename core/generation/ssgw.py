@@ -1,7 +1,7 @@
 """Semantic self-guided watermarking: the paper's Algorithm 1 (AWLT) and Algorithm 2 (DGWA)."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -62,11 +62,10 @@ class State:
 
 
 class SsgwMarker(Marker):
-    def __init__(self, settings: SsgwSettings, greens: Greens, endings: Tensor) -> None:
-        self.settings, self.greens = settings, greens
+    def __init__(self, settings: SsgwSettings, greens: Greens, endings: Tensor, counts: Counter[str]) -> None:
+        self.settings, self.greens, self.counts = settings, greens, counts
         self.rows = 2 if settings.guidance else 1
         self.neutral = greens.blank | endings
-        self.resets = 0
 
     def begin(self, sequence: Sequence) -> None:
         s = self.settings
@@ -95,6 +94,7 @@ class SsgwMarker(Marker):
         bias = (awlt(first, second, tokens, lambda0, s) + s.delta_base).where(guided, s.delta_ini)
 
         wanted = self.greens.after(batch, tokens if few else None)
+        wanted &= first.top_p <= s.forced
         if s.plausibility:
             wanted &= logits >= main.gather(1, first.top) + math.log(s.plausibility)
         if s.skip_repeats:
@@ -123,7 +123,7 @@ class SsgwMarker(Marker):
             self._update_suppression(state, bool(certain))
         state.similar_run = state.similar_run + 1 if similar else 0
         if s.wlr and state.similar_run >= s.wlr_patience and (sequence.written + 1) % s.wlr_stride == 0:
-            self.resets += state.window > s.window
+            self.counts["resets"] += 1
             state.window, state.similar_run = s.window, 0
 
     def _update_suppression(self, state: State, certain: bool) -> None:

@@ -88,8 +88,10 @@ class _Traceable(nn.Module):
         super().__init__()
         self.call = forward
         for index, layer in enumerate(forward.model.modules()):
-            if hasattr(layer, "packed"):
-                setattr(self, f"packed{index}", layer.packed)
+            if isinstance(packed := getattr(layer, "packed", None), Tensor):
+                self.register_buffer(f"packed{index}", packed)
+            elif packed is not None:
+                setattr(self, f"packed{index}", packed)
 
     def forward(self, inputs: tuple[Tensor, ...], first: Tensor, buffers: list[Tensor]) -> Tensor:
         return decode(self.call, Inputs(*inputs), first, buffers)
