@@ -45,8 +45,7 @@ Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else 
 
 
 class Model(BaseModel):
-    # Built on first use: a command needs few of them, and starts sooner.
-    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 class Options(Model):

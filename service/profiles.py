@@ -97,6 +97,13 @@ def _row(store: Store, profile: Profile) -> dict[str, Any]:
     }
 
 
+def save(store: Store, profile: Profile) -> ProfileInfo:
+    row = _row(store, profile)
+    with store.db.write() as connection:
+        named.add(connection, profiles, **row)
+        return describe(connection, profile.name)
+
+
 def _change(connection: Connection, name: str, **values: Any) -> ProfileInfo:
     connection.execute(update(profiles).where(profiles.c.name == name).values(values))
     return describe(connection, name)
@@ -170,10 +177,7 @@ def create_profile(caller: Caller, new: NewProfile) -> ProfileInfo:
     profile = core.create_profile(
         new.name, new.scheme, preset=new.preset, values=new.settings, calibrate_on=new.calibrate_on
     )
-    row = _row(caller.store, profile)
-    with caller.store.db.write() as connection:
-        named.add(connection, profiles, **row)
-        return describe(connection, new.name)
+    return save(caller.store, profile)
 
 
 @operation("PATCH", "/profiles/{name}", Role.ADMIN)

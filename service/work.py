@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -146,6 +147,7 @@ class Work:
     def record(self) -> None:
         """Write the results and "done" in one transaction, which only the lease's holder can begin."""
         lease, job = self.lease, self.job
+        self.rows.sort(key=attrgetter("position"))
         items = len(self.settled) + sum(row.rank == 0 for row in self.rows)
         errors = sum(row.verdict == Verdict.ERROR for row in self.rows)
         with self.store.db.write() as connection:
