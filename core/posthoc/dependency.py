@@ -11,7 +11,7 @@ from ..green import GreenFunction
 from ..profile import Profile
 from ..scheme import Draft
 from .pipeline import PIPELINE, check_pipeline
-from .positions import PositionReader
+from .positions import PhraseReader, PositionReader
 from .request import Edit, EmbedOptions
 from .scheme import Parsed, PosthocScheme
 
@@ -22,11 +22,15 @@ class DependencySettings(BaseModel):
     model: str = Field("google/flan-t5-base", min_length=1, description="A sequence-to-sequence paraphraser.")
     revision: str | None = Field(None, description="The model's branch, tag or commit.")
     prompt: str = Field("paraphrase: ", max_length=500, description="What the model reads before a sentence.")
-    int8: bool = Field(True, description="Run the model on 8-bit weights, at about twice the speed.")
+    masked_model: str = Field(
+        "distilbert/distilroberta-base", min_length=1, description="A masked model, which ranks by fluency."
+    )
+    int8: bool = Field(True, description="Run the models on 8-bit weights, at about twice the speed.")
     substitutes: int = Field(100, ge=1, le=1000, description="How many candidates a position gets.")
-    rescored: int = Field(6, ge=1, le=100, description="How many green ones are scored with the next words.")
-    max_cost: float = Field(
-        6.0, description="The worst substitute that is ever used. Lower keeps more meaning."
+    rescored: int = Field(4, ge=1, le=100, description="How many green ones are scored with the next words.")
+    max_cost: float = Field(8.0, description="The poorest substitute that is used. Lower keeps more meaning.")
+    last_resort: bool = Field(
+        True, description="Exceed `max_cost` where a passage would stay above p = 0.005."
     )
 
 
@@ -55,6 +59,9 @@ class Dependency(PosthocScheme):
     def reader(self, profile: Profile) -> PositionReader:
         check_pipeline(profile)
         return PositionReader()
+
+    def phrase_reader(self, profile: Profile) -> PhraseReader:
+        return PhraseReader()
 
     def colouring(self, profile: Profile) -> GreenFunction:
         return GreenFunction(profile.key, profile.format["gamma"])

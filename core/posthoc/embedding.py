@@ -10,13 +10,14 @@ from ..profile import Profile
 from ..scheme import get_scheme
 from ..scores import Verdict
 from .editing import splice
-from .language import WORD, is_english
+from .language import WORD, is_english, other_script
 from .pipeline import batches, check_pipeline, parse
 from .protection import lock_structure, lock_words, term_pattern
 from .request import MAX_CHARACTERS, Edit, Embedded, EmbedOptions
 from .scheme import Parsed, PosthocScheme
 
 MIN_WORDS = 15
+NOT_ENGLISH = "the text is not English prose, and only that can be marked"
 # How many characters are held parsed at once.
 GROUP = 200_000
 
@@ -78,13 +79,13 @@ def obstacle(text: str, locked: bytearray) -> str | None:
     """Why the text cannot carry a mark at all."""
     words = list(WORD.finditer(text))
     prose = [word[0] for word in words if not locked[word.start()]]
-    letters = sum(len(word[0]) for word in words)
-    # Chinese has few spaces, so it is told from a short text by its letters.
-    if len(words) < MIN_WORDS and letters < 10 * MIN_WORDS:
+    if other_script(text) and not is_english(prose):
+        return NOT_ENGLISH
+    if len(words) < MIN_WORDS:
         return f"the text is too short to carry a mark: it needs {MIN_WORDS} words at the very least"
     if len(prose) < MIN_WORDS and 2 * len(prose) < len(words):
         return "the text is nearly all code, markup or quotation, which is never edited"
-    return None if is_english(prose) else "the text is not English prose, and only that can be marked"
+    return None if is_english(prose) else NOT_ENGLISH
 
 
 def prepare(texts: Sequence[tuple[str, bytearray]], options: EmbedOptions) -> list[Parsed]:

@@ -3,15 +3,16 @@
 import re
 from collections import defaultdict
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from os.path import commonprefix
 from typing import TYPE_CHECKING
 
 from spacy.lang.en.lex_attrs import like_num
 
+from .editing import article
 from .language import word_set
-from .positions import FIXED
+from .positions import FIXED, classifying
 from .protection import MEASURES
 
 if TYPE_CHECKING:
@@ -23,7 +24,8 @@ NEGATING = re.compile(
 INFLECTION = re.compile(r"(?:ing|ed|es|ly|s)$")
 # How many tokens away a word still reads as said twice.
 ECHO = 6
-SAME, NEAR = 0.6, 0.25
+# Closeness, on the scale of a cosine: of a function word's stand-ins, and the least that is ever accepted.
+SAME, NEAR, FAR = 0.6, 0.25, 0.17
 IRREGULAR = {
     form: forms.split("/")[0]
     for forms in word_set("""
@@ -33,7 +35,7 @@ IRREGULAR = {
         get/got/gotten give/gave/given go/went/gone grow/grew/grown hear/heard hide/hid/hidden hold/held keep/kept
         know/knew/known lead/led leave/left lend/lent live/life lose/lost/loss make/made mean/meant meet/met pay/paid
         rise/rose/risen run/ran say/said see/saw/seen seek/sought sell/sold/sale send/sent sing/sang/sung sit/sat
-        sleep/slept speak/spoke/spoken spend/spent stand/stood take/took/taken teach/taught tell/told think/thought
+        sleep/slept speak/spoke/spoken spend/spent stand/stood steal/stole/stolen take/took/taken teach/taught tell/told think/thought
         throw/threw/thrown wear/wore/worn win/won write/wrote/written
         """)
     for form in forms.split("/")
@@ -45,6 +47,7 @@ def lines(name: str) -> list[str]:
     return [line for line in text.splitlines() if not line.startswith("#")]
 
 
+@lru_cache(maxsize=1 << 16)
 def stem(word: str) -> str:
     """The same for "stop", "stops" and "stopped". It need not be a word."""
     word = IRREGULAR.get(word, word)
@@ -53,19 +56,27 @@ def stem(word: str) -> str:
 
 
 @cache
-def contrasts() -> dict[str, set[str]]:
-    opposed = defaultdict(set)
+def contrasts() -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+    """By stem: the stems that it must not become, and for some the only ones that it may."""
+    barred, confined = defaultdict(set), defaultdict(set)
     for line in lines("contrasts.txt"):
-        sides = [set(map(stem, side.split())) for side in line.split("|")]
+        sides = [set(map(stem, side.split())) for side in line.lstrip("!").split("|")]
         for side in sides:
             for word in side:
-                opposed[word] |= set().union(*sides) - side
-    return dict(opposed)
+                if line.startswith("!"):
+                    confined[word] |= side
+                else:
+                    barred[word] |= set().union(*sides) - side
+    return dict(barred), dict(confined)
 
 
 def opposed(old: str, new: str) -> bool:
-    negated = bool(NEGATING.match(old)) != bool(NEGATING.match(new))
-    return negated or stem(new) in contrasts().get(stem(old), ())
+    if bool(NEGATING.match(old)) != bool(NEGATING.match(new)):
+        return True
+    (barred, confined), old, new = contrasts(), stem(old), stem(new)
+    return new in barred.get(old, ()) or (
+        (old in confined or new in confined) and new not in confined.get(old, ())
+    )
 
 
 def related(old: str, new: str) -> bool:
@@ -88,6 +99,10 @@ def stand_ins() -> dict[tuple[str, ...], dict[str, float]]:
     return table
 
 
+def is_function_word(token: "Token") -> bool:
+    return (token.dep_, token.lower_) in stand_ins()
+
+
 def closeness(token: "Token", word: str, cosine: float) -> float | None:
     """How near `word` is to the token's meaning, on the scale of a cosine. None if it must not be used."""
     old = token.lower_
@@ -95,6 +110,8 @@ def closeness(token: "Token", word: str, cosine: float) -> float | None:
         # Embeddings say little here: "in" is nearer to "on" than to "within".
         beside = {other.lower_ for other in token.doc[max(0, token.i - 1) : token.i + 2]}
         return None if word in beside or not fits(token, word) else table.get(word)
+    if cosine < FAR or (token.pos_ != "VERB" and classifying(word)):
+        return None
     if word in FIXED or word in MEASURES or like_num(word) or opposed(old, word) or related(old, word):
         return None
     near = token.doc[max(0, token.i - ECHO) : token.i + ECHO + 1]
@@ -102,7 +119,9 @@ def closeness(token: "Token", word: str, cosine: float) -> float | None:
 
 
 def fits(token: "Token", word: str) -> bool:
-    if token.dep_ == "det":
-        return word not in (("this", "that") if token.head.tag_ in ("NNS", "NNPS") else ("these", "those"))
-    # "That" cannot open a clause set off by a comma.
-    return word != "that" or token.lower_ != "which" or (token.i > 0 and not token.nbor(-1).is_punct)
+    """A determiner agrees with its noun in number, and "a" with the next sound."""
+    if token.dep_ != "det":
+        return True
+    if word in ("a", "an") and word != article(token.doc[min(token.i + 1, len(token.doc) - 1)].text):
+        return False
+    return word == "the" or (word in ("these", "those")) == (token.head.tag_ in ("NNS", "NNPS"))

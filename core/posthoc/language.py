@@ -30,9 +30,13 @@ def is_english(words: list[str]) -> bool:
 
 def foreign(sentence: str) -> bool:
     """Only on evidence, since an English title or list item may have no common word at all."""
-    words = WORD.findall(sentence)
-    english, other = counts(words)
-    return other > english or 2 * sum(not word.isascii() for word in words) > len(words)
+    english, other = counts(WORD.findall(sentence))
+    return other > english or other_script(sentence)
+
+
+def other_script(text: str) -> bool:
+    letters = "".join(WORD.findall(text))
+    return 2 * len(letters.encode("ascii", "ignore")) < len(letters)
 
 
 def counts(words: list[str]) -> tuple[int, int]:

@@ -1,55 +1,54 @@
 """Substitutes from a sequence-to-sequence paraphraser, after ParaLS (Qiang et al. 2023).
 
-The decoder is forced to repeat the sentence up to a word. What it would write next are the candidates, and each
-is scored together with the tokens that follow the word. One pass over the sentence serves all of its words.
+The decoder is forced to repeat the sentence up to a word. What it would write next are the candidates, and
+each is scored together with the tokens that follow the word. One pass over the sentence serves all its words.
 """
 
 import inspect
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from transformers import AutoModelForSeq2SeqLM, DynamicCache, EncoderDecoderCache
 
-from ..errors import WiremarkError
-from ..models import cached, load_pretrained, prepack
+from ..models import load_pretrained, prepack
 
 LOOK_AHEAD = 2
 # A word in more pieces than this is a rare term, whose neighbours in the model are guesses.
 MAX_PIECES = 2
-WHOLE_WORD = re.compile(r"[▁Ġ]([A-Za-z][a-z]+)")
 
 
 class Candidate(NamedTuple):
     word: str
-    token: int
+    tokens: list[int]
     loss: float
     """How much less likely than the original the paraphraser finds it, in nats."""
     similarity: float
-    """The cosine of its embedding and the original's."""
+    """The cosine of its first token's embedding and the original's."""
 
 
 class Paraphraser:
-    def __init__(self, name: str, revision: str | None, int8: bool) -> None:
+    def __init__(self, name: str, revision: str | None, int8: bool, dictionary: Iterable[str]) -> None:
+        """It proposes only words of `dictionary`, which keeps out its other languages."""
         model, self.tokenizer = load_pretrained(AutoModelForSeq2SeqLM, name, revision, dtype=torch.float32)
-        tokens = self.tokenizer.convert_ids_to_tokens(range(len(self.tokenizer)))
-        self.words = {
-            at: match[1] for at, token in enumerate(tokens) if (match := WHOLE_WORD.fullmatch(token))
+        words = list(dictionary)
+        encoded = self.tokenizer([f" {word}" for word in words], add_special_tokens=False).input_ids
+        self.words: dict[tuple[bool, int], list[tuple[str, list[int]]]] = defaultdict(list)
+        for word, ids in zip(words, encoded, strict=True):
+            if len(ids) <= MAX_PIECES:
+                self.words[word.islower(), ids[0]].append((word, ids))
+        self.firsts = {
+            case: torch.tensor([at for lower, at in self.words if lower == case]) for case in (False, True)
         }
-        if not self.words:
-            raise WiremarkError(
-                f"the model {name!r} has no whole English words; use a T5 or BART paraphraser"
-            )
-        self.lower = torch.tensor([at for at, word in self.words.items() if word.islower()])
-        self.capitalised = torch.tensor([at for at, word in self.words.items() if not word.islower()])
-        self.endings = torch.tensor([at for at, token in enumerate(tokens) if re.fullmatch("[a-z]+", token)])
-        self.embeddings = model.get_input_embeddings().weight
+        vocabulary = self.tokenizer.get_vocab().items()
+        self.endings = torch.tensor([at for token, at in vocabulary if re.fullmatch("[a-z]+", token)])
+        self.embeddings = model.get_input_embeddings().weight.detach()
         self.start = model.config.decoder_start_token_id
         # transformers renamed this argument within the versions that we support.
-        self.cache_name = (
-            "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
-        )
+        renamed = "cache" in inspect.signature(model.forward).parameters
+        self.cache_name = "cache" if renamed else "past_key_values"
         self.model = prepack(model, int8)
         for layer in self.model.modules():
             if not hasattr(layer, "weight"):
@@ -60,10 +59,6 @@ class Paraphraser:
         inputs = {"decoder_input_ids": ids, "encoder_outputs": (encoded,), self.cache_name: cache}
         logits: torch.Tensor = self.model(**inputs, use_cache=True).logits
         return logits.log_softmax(-1)
-
-
-def load_paraphraser(name: str, revision: str | None, int8: bool) -> Paraphraser:
-    return cached(("paraphraser", name, revision, int8), "cpu", lambda: Paraphraser(name, revision, int8))
 
 
 class Sentence:
@@ -90,36 +85,44 @@ class Sentence:
 
     @torch.inference_mode()
     def candidates(self, start: int, end: int, count: int) -> list[Candidate]:
-        """The likeliest whole words in place of `text[start:end]`, judged on what precedes it alone."""
-        model, pieces = self.paraphraser, self.pieces(start, end)
+        """The words that begin with the `count` likeliest tokens at `start`, scored on that token alone."""
+        model, pieces, lower = self.paraphraser, self.pieces(start, end), self.text[start].islower()
         if not 0 < len(pieces) <= MAX_PIECES or self.text[start - 1 : start].strip():
             return []
-        allowed = model.lower if self.text[start].islower() else model.capitalised
-        log_p, best = self.log_p[pieces.start, allowed].topk(min(count, len(allowed)))
-        tokens = allowed[best]
-        original = model.embeddings[max(self.ids[pieces.start : pieces.stop], key=lambda t: t in model.words)]
-        similarity = torch.cosine_similarity(model.embeddings[tokens], original[None])
-        rows = zip(tokens.tolist(), (self.score(pieces) - log_p).tolist(), similarity.tolist(), strict=True)
-        return [Candidate(model.words[token].lower(), token, loss, cosine) for token, loss, cosine in rows]
+        firsts = model.firsts[lower]
+        log_p, best = self.log_p[pieces.start, firsts].topk(min(count, len(firsts)))
+        original = self.ids[pieces.start]
+        similarity = torch.cosine_similarity(model.embeddings[firsts[best]], model.embeddings[original][None])
+        rows = zip(
+            firsts[best].tolist(), (self.score(pieces) - log_p).tolist(), similarity.tolist(), strict=True
+        )
+        return [
+            Candidate(word, tokens, loss, cosine)
+            for first, loss, cosine in rows
+            if first != original
+            for word, tokens in model.words[lower, first]
+        ]
 
     @torch.inference_mode()
     def look_ahead(self, start: int, end: int, candidates: Sequence[Candidate]) -> list[Candidate]:
-        """The candidates with the next tokens' loss added. Those that only begin a word are dropped."""
-        pieces, rows = self.pieces(start, end), len(candidates)
+        """The candidates with their whole loss and the next tokens'. Those that only begin a word are dropped."""
+        pieces, count = self.pieces(start, end), len(candidates)
         following = range(pieces.stop, min(pieces.stop + LOOK_AHEAD, len(self.ids)))
-        ahead = self.ids[following.start : following.stop]
-        ids = torch.tensor([[candidate.token, *ahead[:-1]] for candidate in candidates])
+        rows = [candidate.tokens + self.ids[following.start : following.stop] for candidate in candidates]
+        width = max(map(len, rows))
+        ids = torch.tensor([row + row[-1:] * (width - len(row)) for row in rows])  # padding is never scored
         cache = EncoderDecoderCache(
-            shared(self.cache.self_attention_cache, rows, pieces.start + 1),
-            shared(self.cache.cross_attention_cache, rows, None),
+            shared(self.cache.self_attention_cache, count, pieces.start + 1),
+            shared(self.cache.cross_attention_cache, count, None),
         )
-        log_p = self.paraphraser.decode(ids, self.encoded.expand(rows, -1, -1), cache)
-        losses = self.score(following) - log_p[:, range(len(ahead)), ahead].sum(1)
-        unfinished = log_p[:, 0, self.paraphraser.endings].exp().sum(1) > 0.2
+        log_p = self.paraphraser.decode(ids[:, :-1], self.encoded.expand(count, -1, -1), cache)
+        original = self.score(following)
         return [
-            candidate._replace(loss=candidate.loss + loss)
-            for candidate, loss, scrap in zip(candidates, losses.tolist(), unfinished.tolist(), strict=True)
-            if not scrap
+            candidate._replace(
+                loss=candidate.loss + original - float(steps[range(len(row) - 1), row[1:]].sum())
+            )
+            for candidate, row, steps in zip(candidates, rows, log_p, strict=True)
+            if steps[len(candidate.tokens) - 1, self.paraphraser.endings].exp().sum() < 0.2
         ]
 
     def score(self, tokens: range) -> float:

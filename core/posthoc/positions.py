@@ -1,7 +1,8 @@
 """Which words of a text carry the `dependency` mark. Everything here is part of that scheme's format."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from ..green import pair_ids, stable_hash
 from ..scheme import Units
 from .keywords import keywords
-from .language import word_set
+from .language import ENGLISH, word_set
 from .pipeline import parse_pieces, pieces
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ FIXED = word_set("""
     always sometimes rarely seldom once twice before after
     be am is are was were been being have has had having do does did done going
     as so such due well rather based depending according other same own sure able even just too enough sorry
+    depend depends consist consists refer refers known
     here there now then still again ever else back away up down out off over about how why where
     """)
 OPEN_CLASSES = ("VERB", "ADJ", "ADV", "NOUN")
@@ -44,10 +46,14 @@ FUNCTION_WORDS = {
     "nsubj": word_set("that which this these"),
     "nsubjpass": word_set("that which this these"),
     "prep": word_set("""
-        about regarding concerning across among amongst around at between by during for in inside into like
-        including on onto over through throughout toward towards under upon via with within
+        about regarding concerning across among amongst around at between by during for in inside into
+        on onto over through throughout toward towards under upon via with within
         """),
 }
+IDIOMS = word_set("""
+    example instance order addition general fact particular turn case terms contrast summary conclusion mind
+    place response conjunction connection least all time times
+    """)
 # Adjectives like "viral" and "systolic" name a kind, and their nearest neighbours name another.
 CLASSIFYING = re.compile(r".{2,}(?:al|ic|ar|ary|ory)(?:ly|ally)?")
 DESCRIBING = word_set("""
@@ -76,12 +82,27 @@ def eligible(token: "Token") -> bool:
 def replaceable(token: "Token") -> bool:
     word = token.lower_
     if token.dep_ in ("prep", "mark") or token.pos_ not in OPEN_CLASSES:
-        return word in FUNCTION_WORDS.get(token.dep_, ())
+        return word in FUNCTION_WORDS.get(token.dep_, ()) and not dictated(token)
     if token.pos_ == "NOUN" or word in FIXED:
         return False
     if token.pos_ == "VERB":
         return all(child.dep_ != "prt" for child in token.rights)  # "give up" is not a kind of giving
-    return not CLASSIFYING.fullmatch(word) or not DESCRIBING.isdisjoint((word, word[:-2], word[:-4]))
+    return not classifying(word)
+
+
+def dictated(token: "Token") -> bool:
+    """Whether a function word's neighbours leave no choice: "rely on", "for example", "the best", ", which"."""
+    before, after = token.doc[max(0, token.i - 1)], token.doc[min(token.i + 1, len(token.doc) - 1)]
+    if token.dep_ == "prep":
+        governed = token.head == before and before.pos_ in ("VERB", "ADJ")
+        return governed or (after.head == token and after.lower_ in IDIOMS)
+    if token.dep_ == "det":
+        return after.tag_ in ("JJS", "RBS") or after.lower_ in ("same", "other", "few", "lot", "following")
+    return token.tag_ == "WDT" and before.pos_ == "PUNCT"
+
+
+def classifying(word: str) -> bool:
+    return bool(CLASSIFYING.fullmatch(word)) and DESCRIBING.isdisjoint((word, word[:-2], word[:-4]))
 
 
 def stands_alone(token: "Token") -> bool:
@@ -128,3 +149,23 @@ class PositionReader:
         if text not in self._places:
             self.read([text])
         return self._places[text]
+
+
+class PhraseReader:
+    """Guesses the positions in phrases too short to parse. Only the choice of a new key depends on it."""
+
+    def read(self, texts: Sequence[str]) -> list[Units]:
+        return [Units(unit_ids([(a[0], b[0]) for a, b in self.pairs(text)])) for text in texts]
+
+    def locate(self, text: str) -> NDArray[np.int64]:
+        return np.array([word.span() for _, word in self.pairs(text)], np.int64).reshape(-1, 2)
+
+    def pairs(self, text: str) -> Iterator[tuple[re.Match[str], re.Match[str]]]:
+        for before, word in pairwise(re.finditer(r"\w+|\S", text)):
+            lower = word[0].lower()
+            content = lower.isascii() and lower.isalpha() and len(lower) > 2 and lower not in ENGLISH
+            noun = before[0].lower() in ("the", "a", "an", "of")
+            if (content and not noun and lower not in FIXED) or any(
+                lower in words for words in FUNCTION_WORDS.values()
+            ):
+                yield before, word

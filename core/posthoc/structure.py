@@ -24,6 +24,7 @@ CODE_LINE = re.compile(
     r"""
     (?:\#|//|--\s|%|\$\s|>>>|@\w|[})\]])
     | (?:import|package|using)\s+[\w.]+(?:$|[;,]|\sas\s|\sfrom\s) | from\s+[\w.]+\s+import\s
+    | (?:import|export)\s(?:[{*]|default\s|const\s) | (?:if|elif|while)\s\S+(?:\s\S+){0,2}:$
     | (?:def|fn|func|function|class|struct)\s+\w+\s?[(:{<] | (?:let|const|var)\s[\w\s:,]{1,60}=
     | (?:if|elif|else|for|while|with|try|except)\b.*[(=<>\[_].*:$
     | (?:SELECT|FROM|WHERE|INSERT|UPDATE|DELETE|CREATE|ALTER|JOIN|GROUP|ORDER|RUN|COPY)\s
@@ -32,7 +33,8 @@ CODE_LINE = re.compile(
     | [\w.]+\((?!e?s\))
     | (?:-\s)?[a-z_][\w.-]*:(?:\s|$)
     | .*(?:[{}\[(\\]|\);)$
-    | (?=.*;$).*[=_]
+    | (?=.*;$).*[=_'"] | \S+(?:\s\S+){0,2};$ | .*(?:;\s(?:do|then)$|\s(?://|\s\#)\s)
+    | return\s\S+(?:\s\S+){0,2}$ | for\s[\w,\s]{1,30}\sin\s\S+:$
     """,
     re.VERBOSE,
 )
@@ -49,8 +51,8 @@ VERBATIM = re.compile(
       [\s\S]*?(?:</(?P=tag)\s*>|\Z)
     | <!--[\s\S]*?(?:-->|\Z)
     | \\begin\{{(?P<name>(?!document|itemize|enumerate|abstract)[\w*]+)\}}[\s\S]*?(?:\\end\{{(?P=name)\}}|\Z)
-    | \"\"\"[\s\S]{{0,5000}}?\"\"\" | '''[\s\S]{{0,5000}}?''' | /\*[\s*][\s\S]{{0,5000}}?\*/
-    | \$\${INLINE}\$\$ | \\\[{INLINE}\\\] | \\\({INLINE}\\\)
+    | \"\"\"[\s\S]{{0,5000}}?\"\"\" | '''[\s\S]{{0,5000}}?''' | /\*[\s*](?:(?!/\*)[\s\S]){{0,5000}}?\*/
+    | \$\$[^$]{{1,2000}}\$\$ | \\\[(?:(?!\\\[)[\s\S]){{1,2000}}?\\\] | \\\((?:(?!\\\()[\s\S]){{1,2000}}?\\\)
     | (?<![\w$])\$(?!\s)[^$\n]{{1,200}}(?<!\s)\$(?!\d)
     """,
     re.VERBOSE | re.IGNORECASE,
@@ -85,9 +87,7 @@ def structural_ranges(text: str) -> Iterator[Range]:
     for block in MARKDOWN.parse(text.replace("\ufeff", "", 1)):
         if block.type in LOCKED_BLOCKS and block.map:
             yield lines[block.map[0]], lines[block.map[1]]
-    for start, end in pairwise(lines):
-        if is_code(text[start:end].strip()):
-            yield start, end
+    yield from unfenced_code(text, lines)
     for pattern in (VERBATIM, MARKUP, HYPHENATED):
         yield from (match.span() for match in pattern.finditer(text))
     for match in OPERANDS.finditer(text):
@@ -95,6 +95,20 @@ def structural_ranges(text: str) -> Iterator[Range]:
     for chunk in CHUNK.finditer(text):
         if TECHNICAL.search(chunk[0]):
             yield chunk.span()
+
+
+def unfenced_code(text: str, lines: list[int]) -> Iterator[Range]:
+    """Lines of code, and the fragments that follow them, like "end" or "return total"."""
+    in_code = False
+    for start, end in pairwise(lines):
+        line = text[start:end].strip()
+        if is_code(line):
+            in_code = not line.startswith("#") or in_code  # this one may be a heading
+            yield start, end
+        elif in_code and line:
+            in_code = line[0].islower() and (text[start] in " \t" or line.count(" ") < 4)
+            if in_code:
+                yield start, end
 
 
 def is_code(line: str) -> bool:

@@ -1,22 +1,26 @@
-"""Turning a text's red positions green: Algorithm 1 of the `dependency` paper, with the best edits made first."""
+"""Finding green substitutes for a text's red positions, each with a cost that says how poor it is."""
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
-from ..detection.statistics import log_p, z_score
+from itertools import compress, islice
+from typing import TYPE_CHECKING
+
 from ..green import GreenFunction
+from ..models import cached
 from ..scheme import Units
-from ..scores import DEFAULT_ALPHA, POSSIBLE_ALPHA
 from .editing import REACH, labels_survive, substitute
-from .guards import closeness
-from .paraphraser import Candidate, Sentence, load_paraphraser
+from .fluency import load_masked_model
+from .guards import closeness, is_function_word
+from .paraphraser import Candidate, Paraphraser, Sentence
 from .positions import positions, previous, unit_ids
 from .request import Edit
 from .scheme import Parsed
+from .selection import Option, Unit, select, strongest
 
 if TYPE_CHECKING:
-    from spacy.tokens import Span, Token
+    from spacy.tokens import Token
+    from torch import Tensor
 
     from .dependency import DependencySettings
 
@@ -24,76 +28,100 @@ if TYPE_CHECKING:
 PASSAGE = 400
 # The nats of loss that an embedding's cosine is worth. Likelihood alone prefers a common word to a close one.
 SIMILARITY = 20
-# The poorer an edit, the sooner the mark does without it: (cost below `max_cost`, the p at which to stop).
-THRIFT = ((5.0, 0.0), (2.0, DEFAULT_ALPHA / 2), (0.0, POSSIBLE_ALPHA))
-
-Unit = tuple[int, bool]
-"""An id, and whether it is green."""
-
-
-class Option(NamedTuple):
-    cost: float
-    token: int
-    units: dict[int, Unit]
-    """What the edit makes of its own position, and of the next token's if that is one too."""
-    edits: list[Edit]
-
-
-def cost(candidate: Candidate) -> float:
-    return candidate.loss - SIMILARITY * candidate.similarity
-
-
-def vetted(token: "Token", candidates: list[Candidate]) -> Iterator[Candidate]:
-    for candidate in candidates:
-        if (similarity := closeness(token, candidate.word, candidate.similarity)) is not None:
-            yield candidate._replace(similarity=similarity)
+# The weight of the masked model's loss. A paraphraser resumes copying after any word, however ill it fits.
+FLUENCY = 0.7
+# A poor function word spoils the grammar and seldom the facts, so it may cost this much more.
+GRAMMAR_SLACK = 10.0
+# A passage that would stay above this p, and so be missed at 1% false positives, may use substitutes
+# that cost this much more, until it gets there.
+FAINT, LAST_RESORT = 0.005, 10.0
+# Tokens on each side of a gap that the masked model reads.
+GAP_REACH, GAP_CHARACTERS = 12, 80
+# What the masked model would give a word that it knows only in pieces.
+RARE = -8.0
+# Characters. More than this in a hundred tokens is data of some kind, and could overrun a model's context.
+LONGEST_SENTENCE = 1000
 
 
 class Substituter:
     def __init__(self, settings: "DependencySettings", colours: GreenFunction) -> None:
         self.settings, self.colours = settings, colours
-        self.paraphraser = load_paraphraser(settings.model, settings.revision, settings.int8)
+        self.judge = load_masked_model(settings.masked_model, settings.int8)
+        source = settings.model, settings.revision, settings.int8
+        self.paraphraser = cached(
+            (*source, settings.masked_model), "cpu", lambda: Paraphraser(*source, self.judge.ids)
+        )
 
     def mark(self, text: Parsed, target_p: float) -> list[Edit]:
         count = max(1, round(len(text.doc) / PASSAGE))
         passages: list[list[Token]] = [[] for _ in range(count)]
         for sentence in text.doc.sents:
-            passages[sentence.start * count // len(text.doc)] += positions(sentence)
+            for token in positions(sentence):
+                passages[token.i * count // len(text.doc)].append(token)
         return [edit for tokens in passages for edit in self.mark_passage(text, tokens, target_p)]
 
     def mark_passage(self, text: Parsed, tokens: list["Token"], target_p: float) -> list[Edit]:
         found = self.units([(previous(token), token.text) for token in tokens])
         units = {token.i: unit for token, unit in zip(tokens, found, strict=True)}
-        red = [t for t in tokens if not units[t.i][1] and text.editable(t.idx, t.idx + len(t))]
-        options = [option for group in by_sentence(red) for option in self.options(text, group, units)]
-        survive = labels_survive([(text, option.edits) for option in options])
-        kept = [option for option, survives in zip(options, survive, strict=True) if survives]
-        return self.choose(kept, units, target_p)
+        # A position is also the next one's context, so a green word's substitute can turn a red neighbour.
+        red = {at for at, unit in units.items() if not unit.green}
+        targets = [t for t in tokens if red & {t.i, t.i + 1} and text.editable(t.idx, t.idx + len(t))]
+        gamma, settings = self.colours.gamma, self.settings
+        options = self.options(text, targets, units, settings.max_cost, settings.rescored)
+        if settings.last_resort and strongest(options, units, gamma) > math.log(FAINT):
+            options = self.options(
+                text, targets, units, settings.max_cost + LAST_RESORT, 3 * settings.rescored
+            )
+            target_p = max(target_p, FAINT)
+        return select(options, units, gamma, target_p)
 
-    def units(self, pairs: Sequence[tuple[str, str]]) -> list[Unit]:
-        ids = unit_ids(pairs)
-        return list(zip(ids.tolist(), self.colours.green(Units(ids)).tolist(), strict=True))
-
-    def options(self, text: Parsed, red: list["Token"], units: dict[int, Unit]) -> Iterator[Option]:
-        """The green substitutes for red positions that lie close together in one sentence."""
-        span = context(red)
-        offset = span.start_char
-        sentence = Sentence(
-            self.paraphraser, self.settings.prompt, span.text, red[-1].idx + len(red[-1]) - offset
-        )
-        for token in red:
-            start, end = token.idx, token.idx + len(token)
-            candidates = sentence.candidates(start - offset, end - offset, self.settings.substitutes)
+    def options(
+        self, text: Parsed, targets: list["Token"], units: dict[int, Unit], max_cost: float, count: int
+    ) -> list[Option]:
+        options = []
+        fits = dict(zip(targets, self.judge.fill([gap(token) for token in targets]), strict=True))
+        for token, sentence, place in self.read(targets):
+            limit = max_cost + GRAMMAR_SLACK * is_function_word(token)
             # The look-ahead can hardly lower a cost, so what is too costly already is not scored.
-            candidates = [
-                c for c in sorted(vetted(token, candidates), key=cost) if cost(c) <= self.settings.max_cost
-            ]
-            outcomes = {c.word: self.outcome(token, c.word, units) for c in candidates}
-            green = [c for c in candidates if outcomes[c.word][token.i][1]][: self.settings.rescored]
-            for candidate in sentence.look_ahead(start - offset, end - offset, green) if green else ():
-                edits = substitute(text, start, end, candidate.word)
-                if edits and cost(candidate) <= self.settings.max_cost:
-                    yield Option(cost(candidate), token.i, outcomes[candidate.word], edits)
+            ranked = self.ranked(
+                token, sentence.candidates(*place, self.settings.substitutes), fits[token], limit
+            )
+            best = list(
+                islice((c for c in ranked if gains(self.outcome(token, c.word, units), units)), count)
+            )
+            for candidate in sentence.look_ahead(*place, best) if best else ():
+                edits = substitute(text, token.idx, token.idx + len(token), candidate.word.lower())
+                if edits and candidate.loss <= limit:
+                    options.append(
+                        Option(candidate.loss, token.i, self.outcome(token, candidate.word, units), edits)
+                    )
+        return list(compress(options, labels_survive([(text, option.edits) for option in options])))
+
+    def read(self, targets: list["Token"]) -> Iterator[tuple["Token", Sentence, tuple[int, int]]]:
+        """Each target with the paraphraser's pass over its sentence, and its characters there."""
+        for group in by_sentence(targets):
+            whole = group[0].sent
+            span = whole.doc[max(whole.start, group[0].i - REACH) : min(whole.end, group[-1].i + REACH)]
+            if len(span.text) <= LONGEST_SENTENCE:
+                places = [(t.idx - span.start_char, t.idx + len(t) - span.start_char) for t in group]
+                sentence = Sentence(self.paraphraser, self.settings.prompt, span.text, places[-1][1])
+                yield from ((token, sentence, place) for token, place in zip(group, places, strict=True))
+
+    def ranked(
+        self, token: "Token", proposed: list[Candidate], fit: "Tensor", limit: float
+    ) -> list[Candidate]:
+        """The permitted candidates, best first. Their loss now counts fluency and closeness too."""
+        ids, function_word = self.judge.ids, is_function_word(token)
+        original = float(fit[ids[token.text]]) if token.text in ids else RARE
+        misfits = (original - fit[[ids[c.word] for c in proposed]]).clamp_min(0).tolist()
+        kept = []
+        for candidate, misfit in zip(proposed, misfits, strict=True):
+            loss = candidate.loss + FLUENCY * misfit
+            if function_word or loss - SIMILARITY * candidate.similarity <= limit:
+                near = closeness(token, candidate.word.lower(), candidate.similarity)
+                if near is not None and loss - SIMILARITY * near <= limit:
+                    kept.append(candidate._replace(loss=loss - SIMILARITY * near))
+        return sorted(kept, key=lambda candidate: candidate.loss)
 
     def outcome(self, token: "Token", word: str, units: dict[int, Unit]) -> dict[int, Unit]:
         pairs = {token.i: (previous(token), word)}
@@ -101,25 +129,16 @@ class Substituter:
             pairs[token.i + 1] = word, token.nbor().text
         return dict(zip(pairs, self.units(list(pairs.values())), strict=True))
 
-    def choose(self, options: list[Option], units: dict[int, Unit], target_p: float) -> list[Edit]:
-        edits: list[Edit] = []
-        edited: set[int] = set()
-        for option in sorted(options, key=lambda option: option.cost):
-            enough = next(p for margin, p in THRIFT if option.cost <= self.settings.max_cost - margin)
-            if log_p(*self.counts(units)) <= math.log(max(enough, target_p)):
-                break
-            # Each substitute was judged beside the original words, so neighbours are never both replaced.
-            if edited.isdisjoint(range(option.token - 1, option.token + 2)):
-                after = units | option.units
-                if z_score(*self.counts(after)) > z_score(*self.counts(units)):
-                    units = after
-                    edited.add(option.token)
-                    edits += option.edits
-        return edits
+    def units(self, pairs: Sequence[tuple[str, str]]) -> list[Unit]:
+        ids = unit_ids(pairs)
+        return list(map(Unit, ids.tolist(), self.colours.green(Units(ids)).tolist()))
 
-    def counts(self, units: dict[int, Unit]) -> tuple[int, int, float]:
-        distinct = dict(units.values())
-        return sum(distinct.values()), len(distinct), self.colours.gamma
+
+def gains(outcome: dict[int, Unit], units: dict[int, Unit]) -> bool:
+    """Whether the substitute is green, and leaves more green than there was."""
+    return (
+        outcome[min(outcome)].green and sum(unit.green - units[at].green for at, unit in outcome.items()) > 0
+    )
 
 
 def by_sentence(tokens: list["Token"]) -> Iterator[list["Token"]]:
@@ -134,6 +153,10 @@ def by_sentence(tokens: list["Token"]) -> Iterator[list["Token"]]:
         yield group
 
 
-def context(tokens: list["Token"]) -> "Span":
-    sentence = tokens[0].sent
-    return tokens[0].doc[max(sentence.start, tokens[0].i - REACH) : min(sentence.end, tokens[-1].i + REACH)]
+def gap(token: "Token") -> tuple[str, str]:
+    before, after = (
+        token.doc[max(0, token.i - GAP_REACH) : token.i],
+        token.doc[token.i + 1 : token.i + GAP_REACH + 1],
+    )
+    # Cut by characters too: a token can be a whole encoded image.
+    return before.text_with_ws[-GAP_CHARACTERS:], (token.whitespace_ + after.text)[:GAP_CHARACTERS]
