@@ -35,7 +35,8 @@ class KeyedHash:
 
     def __call__(self, ids: NDArray[np.uint64]) -> NDArray[np.uint64]:
         mixed = self.signed(np.asarray(ids, np.uint64).view(np.int64)).view(np.uint64)
-        return mixed ^ (mixed >> 32)  # a product's low bits are weak until the high ones are folded in
+        mixed ^= mixed >> 32  # a product's low bits are weak until the high ones are folded in
+        return mixed
 
     def signed(self, ids: Integers) -> Integers:
         """Uniform in its high bits. Signed, because torch has no arithmetic on unsigned 64-bit integers."""

@@ -29,7 +29,7 @@ def search(
     green: NDArray[np.bool_], previous: NDArray[np.int64], bounds: NDArray[np.int64], gamma: float
 ) -> Windows:
     """Every window whose corrected p is below 1."""
-    found = [Windows(*np.zeros((3, 0), np.int64), np.zeros(0))]
+    found = [Windows(bounds[:0], bounds[:0], bounds[:0], np.zeros(0))]
     for first in range(0, len(green), _BLOCK):
         found += _search(green, previous, _Parts.within(bounds, first, first + _BLOCK), gamma)
     text, start, end, log_p = map(np.concatenate, zip(*found, strict=True))
