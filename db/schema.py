@@ -75,6 +75,14 @@ tokens = Table(
     info={"noun": "token"},
 )
 
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("sha256", Text, primary_key=True),  # of the console's cookie
+    required("token_sha256", Text),
+    required("expires", Double),
+)
+
 processes = Table(
     "processes",
     metadata,
@@ -198,6 +206,7 @@ results = Table(
     partial_index("results_by_file_sha256", "file_sha256_key", where="file_sha256_key IS NOT NULL"),
     partial_index("results_by_corpus", "corpus", "created", "id", where="corpus IS NOT NULL"),
     partial_index("results_marked_here", "kind", "created", "id", where="kind <> 'detect'"),
+    partial_index("results_made_here", "sha256", where="kind <> 'detect'"),
     partial_index("results_notable", "created", "id", "z_score", "log_p", where=NOTABLE),
 )
 

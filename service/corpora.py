@@ -63,6 +63,7 @@ class Flag(Model):
     sha256: str
     job: str
     """The audit that scanned this text."""
+    position: int
 
 
 class Flags(Model):

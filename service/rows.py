@@ -41,6 +41,8 @@ class Row(Finding):
 
     id: str
     job: str
+    position: int
+    """With `job`, the item's address, since ids may repeat. Positions ascend in input order, with gaps."""
     kind: Kind
     source: str | None
     line: int | None
@@ -104,6 +106,7 @@ def fields(stored: Sequence[Record], digest: Digest | None, reveal: bool = True)
     values = {
         "id": best.document,
         "job": best.job,
+        "position": best.position,
         "kind": best.kind,
         "source": best.source,
         "line": best.line,

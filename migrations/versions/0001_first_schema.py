@@ -186,6 +186,13 @@ def upgrade() -> None:
     op.create_index("results_by_time", "results", ["created", "id"])
     op.create_index("results_by_verdict", "results", ["verdict", "created", "id"])
     op.create_index(
+        "results_made_here",
+        "results",
+        ["sha256"],
+        sqlite_where=sa.text("kind <> 'detect'"),
+        postgresql_where=sa.text("kind <> 'detect'"),
+    )
+    op.create_index(
         "results_marked_here",
         "results",
         ["kind", "created", "id"],
@@ -212,6 +219,13 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("sealed", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("name", name=op.f("secrets_pk")),
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("token_sha256", sa.Text(), nullable=False),
+        sa.Column("expires", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("sha256", name=op.f("sessions_pk")),
     )
     op.create_table(
         "tallies",
