@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from ..core.errors import WiremarkError, explain
 from ..service.operation import STATUS
 from ..service.store import Store
-from . import exports, operations, submissions
+from . import exports, operations, reports, submissions
 from .gate import PREFIX, Gate
 
 
@@ -26,6 +26,7 @@ def make_app(store: Store, wake: Callable[[], None] = lambda: None) -> FastAPI:
     app.add_middleware(Gate, store=store)
     for router in (submissions.router, exports.router, operations.make_router()):
         app.include_router(router, prefix=PREFIX)
+    app.include_router(reports.make_router(store))
 
     @app.exception_handler(WiremarkError)
     def refused(_: Request, error: WiremarkError) -> JSONResponse:

@@ -52,7 +52,7 @@ class Destination:
     def saving(self, job: Job, rows: Iterable[Row]) -> Iterator[Row]:
         """Passes the rows on, once each is written."""
         if self.as_rows and self.output:
-            with _replacing(self.output) as stream:
+            with replacing(self.output) as stream:
                 for row in rows:
                     stream.writelines(line.encode() for line in json_lines([row]))
                     yield row
@@ -86,13 +86,13 @@ class Destination:
             target = Path(file.location)
         else:
             return None
-        with _replacing(target) as stream:
+        with replacing(target) as stream:
             stream.write(text.encode(row.encoding or "utf-8"))
         return None
 
 
 @contextmanager
-def _replacing(target: Path) -> Iterator[BinaryIO]:
+def replacing(target: Path) -> Iterator[BinaryIO]:
     """The old file stays until the new one is whole."""
     if target.exists() and not target.is_file():  # A device or a pipe.
         with target.open("wb") as stream:

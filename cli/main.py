@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from sqlalchemy.exc import OperationalError
 
 from ..core.errors import WiremarkError, explain
-from . import admin, corpora, history, jobs, marking, profiles, scanning, servers
+from . import admin, corpora, history, jobs, marking, profiles, reports, scanning, servers
 from .output import note
 
 REFUSED = 2
@@ -49,6 +49,7 @@ def main() -> None:
 for command in (
     *(marking.generate, marking.embed, scanning.detect, jobs.job, history.history, profiles.profile),
     *(corpora.corpus, corpora.schedule, admin.token, admin.webhook),
+    *(reports.report, reports.verify, reports.public_key),
     *(servers.serve, servers.worker, servers.dispatcher),
 ):
     main.add_command(command)

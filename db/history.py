@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import gt, lt
 from typing import Any
 
 from sqlalchemy import (
@@ -129,15 +130,22 @@ def _time(by: Filter) -> ColumnElement[float]:
 
 
 def page(
-    connection: Connection, by: Filter, before: tuple[float, int] | None, limit: int
+    connection: Connection, by: Filter, after: tuple[float, int] | None, limit: int, sort: str = "newest"
 ) -> Sequence[Record]:
-    """Newest first: each item's best row, or with a profile in the filter, its row for that profile."""
+    """Each item's best row, or its row for the filter's profile. `after` is a row's `sort_key` and id."""
     if not _may_match(connection, by):
         return []
-    where = _conditions(connection, by)
-    if before:
-        where.append(tuple_(_time(by), results.c.id) < tuple_(*map(literal, before)))
-    query = select(results).where(*where).order_by(_time(by).desc(), results.c.id.desc())
+    if sort == "strongest" and (by.max_p or 1) > math.exp(-4):
+        # Few rows are notable, and those have an index: most often no others need sorting.
+        notable = page(connection, replace(by, max_p=math.exp(-4)), after, limit, sort)
+        if len(notable) == limit:
+            return notable
+    key = func.coalesce(results.c.log_p, 1.0) if sort == "strongest" else _time(by)
+    order, where = (key, results.c.id), _conditions(connection, by)
+    if after:
+        where.append((lt if sort == "newest" else gt)(tuple_(*order), tuple_(*map(literal, after))))
+    query = select(results, key.label("sort_key")).where(*where)
+    query = query.order_by(*(column.desc() if sort == "newest" else column for column in order))
     return connection.execute(query.limit(limit)).all()
 
 

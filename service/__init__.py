@@ -12,6 +12,7 @@ from .inputs import Location, Prompt, Text, Upload
 from .jobs import Job, JobQuery, Paging
 from .operation import Forbidden, NotFound, Role, Unauthorized
 from .profiles import NewProfile, Tuning
+from .reports import ReportOptions
 from .rows import Row
 from .schedules import NewSchedule
 from .specs import Detect, Embed, Generate
@@ -21,6 +22,6 @@ from .webhooks import NewWebhook
 __all__ = [
     "Client", "Detect", "Embed", "Filter", "Forbidden", "Generate", "Job", "JobQuery", "Location", "Message",
     "NewCorpus", "NewProfile", "NewSchedule", "NewToken", "NewWebhook", "NotFound", "Paging", "Prompt",
-    "ReadOptions", "Role", "Row", "Search", "Tally", "Text", "Tuning", "Unauthorized", "Upload", "Verdict",
-    "WiremarkError", "connect",
+    "ReadOptions", "ReportOptions", "Role", "Row", "Search", "Tally", "Text", "Tuning", "Unauthorized",
+    "Upload", "Verdict", "WiremarkError", "connect",
 ]  # fmt: skip

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, Generic, Protocol, Self, TypeVar
 
-from . import corpora, history, jobs, profiles, schedules, tokens, webhooks
+from . import corpora, evidence, history, jobs, profiles, report_key, schedules, tokens, webhooks
 from .corpora import Change, Flag
 from .history import Filter, all_rows
 from .inputs import Input, Location, Prompt, Text, Upload
 from .jobs import Job, Paging
 from .operation import Operation, P, R
+from .reports import ReportOptions
 from .rows import Row
 from .specs import Detect, Embed, Generate, Spec
 
@@ -45,6 +46,8 @@ class Client(ABC):
     results_page = Method(jobs.get_results)
     cancel = Method(jobs.cancel_job)
     retry = Method(jobs.retry_job)
+    evidence = Method(evidence.get_evidence)
+    report_key = Method(report_key.get_report_key)
 
     history_page = Method(history.search_history)
     counts = Method(history.count_history)
@@ -93,6 +96,10 @@ class Client(ABC):
     @abstractmethod
     def wait(self, job: str, progress: Progress | None = None) -> Job:
         """Return once the job has ended. Where no server would run it, it runs here."""
+
+    @abstractmethod
+    def report(self, job: str, options: ReportOptions | None = None) -> Iterator[bytes]:
+        """A signed report, piece by piece."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -65,7 +65,11 @@ class Filter(Options):
 
 
 class Search(Filter):
-    cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,11}\.[0-9]{1,20}_[0-9]{1,18}$")
+    sort: Literal["newest", "oldest", "strongest"] = "newest"
+    """`strongest` puts the smallest p first."""
+    cursor: str | None = Field(
+        default=None, pattern=r"^-?[0-9]{1,11}(\.[0-9]{1,21})?(e-[0-9]{1,3})?_[0-9]{1,18}$"
+    )
     """The `next` of the page before."""
     limit: int = Field(default=100, ge=1, le=10_000)
 
@@ -84,11 +88,15 @@ class Count(Model):
 
 @operation("GET", "/history", Role.AUDITOR)
 def search_history(caller: Caller, search: Search) -> Page:
-    """Results of all jobs, newest first, without their texts."""
+    """Results of all jobs, without their texts."""
     time, _, last = (search.cursor or "").partition("_")
     with caller.store.db.read() as connection:
         found = history.page(
-            connection, search.stored(), (float(time), int(last)) if last else None, search.limit + 1
+            connection,
+            search.stored(),
+            (float(time), int(last)) if last else None,
+            search.limit + 1,
+            search.sort,
         )
     shown = found[: search.limit]
     digest = digests.of_jobs(caller.store, {row.job for row in shown})
@@ -99,7 +107,7 @@ def search_history(caller: Caller, search: Search) -> Page:
     ]
     for values in page:
         values.pop("scores", None)
-    following = f"{shown[-1].created!r}_{shown[-1].id}" if len(found) > search.limit else None
+    following = f"{shown[-1].sort_key!r}_{shown[-1].id}" if len(found) > search.limit else None
     return Page.model_validate({"rows": page, "next": following})
 
 

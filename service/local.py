@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from ..db import jobs as stored_jobs
-from . import corpora, inputs, jobs, submission, upkeep, webhooks
+from . import corpora, inputs, jobs, reports, submission, upkeep, webhooks
 from .client import Client, Progress
 from .inputs import Input
 from .jobs import Job
 from .operation import Caller, Operation, P, R, Role
+from .reports import ReportOptions
 from .runner import POLL_SECONDS, Runner
 from .settings import Settings
 from .specs import Spec
@@ -74,6 +75,9 @@ class LocalClient(Client):
             done.set()
             if progress:
                 thread.join()
+
+    def report(self, job: str, options: ReportOptions | None = None) -> Iterator[bytes]:
+        return reports.report(self.caller, job, options or ReportOptions())
 
     def close(self) -> None:
         self.store.db.close()

@@ -1,6 +1,6 @@
 """The client that talks to a server."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain
 from typing import Any, cast
@@ -14,6 +14,7 @@ from .client import Client, Progress
 from .inputs import Input
 from .jobs import Job
 from .operation import STATUS, Operation, P, R
+from .reports import ReportOptions
 from .specs import Spec
 
 ERRORS = {status: error for error, status in STATUS.items()}
@@ -39,15 +40,20 @@ class HttpClient(Client):
         )
 
     def _request(self, method: str, path: str, **request: Any) -> bytes:
+        return b"".join(self._stream(method, path, **request))
+
+    def _stream(self, method: str, path: str, **request: Any) -> Iterator[bytes]:
         try:
-            reply = self._http.request(method, path, **request)
+            with self._http.stream(method, path, **request) as reply:
+                if reply.is_success:
+                    yield from reply.iter_bytes()
+                    return
+                reply.read()
         except httpx2.HTTPError as error:
             server = self._http.base_url.netloc.decode()
             raise WiremarkError(
                 f"cannot reach the server at {server} ({error}); check WIREMARK_URL"
             ) from None
-        if reply.is_success:
-            return reply.content
         try:
             detail = reply.json()["detail"]
         except (ValueError, KeyError, TypeError):
@@ -82,6 +88,10 @@ class HttpClient(Client):
                 self._request("GET", f"/jobs/{job}/wait", params={"wait": seconds})
             )
         return found
+
+    def report(self, job: str, options: ReportOptions | None = None) -> Iterator[bytes]:
+        query = (options or ReportOptions()).model_dump(mode="json", exclude_none=True)
+        return self._stream("GET", f"/jobs/{self.job(job).id}/report", params=query)
 
     def close(self) -> None:
         self._http.close()
