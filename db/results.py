@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, func, select, text, update
@@ -115,16 +115,17 @@ def _between(job: str, start: int, stop: int | None) -> list[Any]:
     return [current, results.c.job == job, results.c.position >= start, *before]
 
 
-def settled_positions(connection: Connection, job: str, start: int, stop: int) -> set[int]:
-    """The items that a retry leaves alone."""
-    query = select(results.c.position).where(*_between(job, start, stop), results.c.verdict != Verdict.ERROR)
-    return set(connection.scalars(query))
+def verdicts_between(connection: Connection, job: str, start: int, stop: int) -> dict[int, str]:
+    query = select(results.c.position, results.c.verdict).where(
+        *_between(job, start, stop), results.c.rank == 0
+    )
+    return dict(connection.execute(query).all())
 
 
-def supersede_errors(connection: Connection, job: str, start: int, stop: int) -> Sequence[Record]:
+def supersede(connection: Connection, job: str, positions: Collection[int]) -> Sequence[Record]:
     return connection.execute(
         update(results)
-        .where(*_between(job, start, stop), results.c.verdict.concat("") == Verdict.ERROR)
+        .where(current, results.c.job == job, results.c.position.in_(positions))
         .values(superseded=True)
         .returning(results.c.created, results.c.profile, results.c.verdict)
     ).all()

@@ -2,14 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import orjson
 
-from ..core.documents import Document, Part, Unread, plan, read, storable, walk
+from ..core.documents import Document, Unread, read, replan, storable
 from ..core.errors import WiremarkError
 from ..core.profile import Profile
 from ..core.scores import Score, Verdict
@@ -43,11 +42,11 @@ class Work:
         with self.store.db.read() as connection:
             job = jobs.get(connection, lease.job)
             assert job is not None
-            self.settled = (
-                results.settled_positions(connection, job.id, lease.start, lease.stop)
-                if lease.errors
-                else set()
+            self.earlier = (
+                results.verdicts_between(connection, job.id, lease.start, lease.stop) if lease.errors else {}
             )
+        self.settled = {position for position, verdict in self.earlier.items() if verdict != Verdict.ERROR}
+        """The items that a retry leaves alone."""
         self.job = job
         self.spec = SPECS[job.kind].model_validate(job.spec)
         self.rows: list[Result] = []
@@ -66,23 +65,14 @@ class Work:
         """The documents that need a result. What could not be read gets its row here."""
         items, options = [], self.spec.reading
         for first, (part, file) in self.entries:
-            for position, found in enumerate(read(self._as_it_is_now(part), options), first):
+            parts = replan(part, options) if self.lease.errors else [part]
+            for position, found in enumerate((item for own in parts for item in read(own, options)), first):
                 if self.lease.start <= position < self.lease.stop and position not in self.settled:
                     if isinstance(found, Unread):
                         self.unread(position, file, found)
                     else:
                         items.append(Item(position, file, found))
         return items
-
-    def _as_it_is_now(self, part: Part) -> Part:
-        """A retry reads a document that its owner has mended since."""
-        if not (self.lease.errors and part.form == "file" and part.location):
-            return part
-        try:
-            file = next(walk(part.location, self.spec.reading))
-        except (WiremarkError, StopIteration):
-            return part
-        return next(plan(replace(file, name=part.source), self.spec.reading, carry=False))
 
     def _add(self, file: int, row: Result) -> None:
         self.rows.append(row)
@@ -148,15 +138,15 @@ class Work:
         """Write the results and "done" in one transaction, which only the lease's holder can begin."""
         lease, job = self.lease, self.job
         self.rows.sort(key=attrgetter("position"))
-        items = len(self.settled) + sum(row.rank == 0 for row in self.rows)
-        errors = sum(row.verdict == Verdict.ERROR for row in self.rows)
+        positions = {row.position for row in self.rows}
+        items = len(positions | self.earlier.keys())
+        failed = {position for position, verdict in self.earlier.items() if verdict == Verdict.ERROR}
+        errors = len(failed - positions) + sum(row.verdict == Verdict.ERROR for row in self.rows)
         with self.store.db.write() as connection:
             chunks.complete(connection, lease, items, errors)
             if lease.start == chunks.PLANNING.start:
                 jobs.start(connection, job.id, "local" if lease.lane == "local" else "bulk")
-            old = (
-                results.supersede_errors(connection, job.id, lease.start, lease.stop) if lease.errors else []
-            )
+            old = results.supersede(connection, job.id, failed & positions) if failed else []
             results.append(connection, job, self.rows, old)
             audits.remember(connection, self.known)
             if finished := jobs.close_chunk(connection, job.id, items - lease.items):

@@ -3,8 +3,8 @@
 from .items import Document, Unread, storable
 from .options import ReadOptions
 from .part import Part
-from .planning import plan, plan_documents, plan_stream
-from .reading import read
+from .planning import plan, plan_documents, plan_stream, replan
+from .reading import needs_parser, read
 from .walking import File, walk
 
 __all__ = [
@@ -13,10 +13,12 @@ __all__ = [
     "Part",
     "ReadOptions",
     "Unread",
+    "needs_parser",
     "plan",
     "plan_documents",
     "plan_stream",
     "read",
+    "replan",
     "storable",
     "walk",
 ]

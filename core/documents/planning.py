@@ -8,7 +8,7 @@ import stat
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from typing import BinaryIO, cast
 
 from ..errors import WiremarkError
@@ -23,7 +23,7 @@ from .options import ReadOptions
 from .part import Part, pack
 from .rows import Table
 from .storage import open_unchanged, stamp
-from .walking import File
+from .walking import File, walk
 
 # Arrays of records are often saved under the name of JSON Lines.
 ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*\{")
@@ -63,14 +63,39 @@ def plan(file: File, options: ReadOptions, *, carry: bool) -> Iterator[Part]:
     found = Input(file.name, filename, file.size, options, Allowance.of(file.size), file.in_folder)
     found.location, found.stamp = None if carry else file.location, stamp(file.size, file.mtime)
     found.relative = file.relative if file.in_folder else ""
+    parts = _file_parts(found, file.location)
+    head = list(islice(parts, 2))
+    if len(head) == 1 and head[0].form == "items" and head[0].count == 1:
+        # Most often the reason why the file can't be read, so `replan` must be able to find it.
+        head[0].source, head[0].location = file.name, found.location
+    yield from chain(head, parts)
+
+
+def _file_parts(found: Input, location: str) -> Iterator[Part]:
     try:
         if (parts := _unopened(found)) is not None:
             yield from parts
             return
-        with open_unchanged(file.location, found.stamp) as stream:
+        with open_unchanged(location, found.stamp) as stream:
             yield from plan_input(found, stream)
     except Exception as error:
-        yield from pack([failed(file.name, error)])
+        yield from pack([failed(found.source, error)])
+
+
+def replan(part: Part, options: ReadOptions) -> Iterable[Part]:
+    """What stands for a part now that its file may have been mended. Nothing, if its rows have moved."""
+    if part.location is None:
+        return [part]
+    try:
+        file = next(walk(part.location, options))
+    except (WiremarkError, StopIteration):
+        return []
+    parts = plan(replace(file, name=part.source), options, carry=False)
+    if part.form != "lines":
+        return parts
+    return islice(
+        (new for new in parts if (new.form, new.line, new.count) == ("lines", part.line, part.count)), 1
+    )
 
 
 def plan_stream(name: str, stream: BinaryIO, options: ReadOptions) -> Iterator[Part]:

@@ -3,7 +3,9 @@
 import hashlib
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 
+from ..errors import WiremarkError
 from .decoding import Binary, decode
 from .items import Document, Item, checked, failed, skipped, well_formed
 from .json_tables import read_lines
@@ -18,6 +20,16 @@ def read(part: Part, options: ReadOptions) -> list[Item]:
     """The part's items in input order. Whatever can't be read is among them, with the reason."""
     # A message's attachments are all held at once, so they get only a fixed allowance.
     return _read(part, options, Allowance(FREE_EXPANSION))
+
+
+def needs_parser(part: Part) -> bool:
+    """Whether reading it runs a document parser, which a damaged file could crash or hang."""
+    if part.form != "file":
+        return False
+    try:
+        return part.format not in ("text", "untyped") or _bytes(replace(part, size=5)).startswith(b"%PDF-")
+    except (OSError, WiremarkError):
+        return False
 
 
 def _read(part: Part, options: ReadOptions, allowance: Allowance) -> list[Item]:

@@ -119,6 +119,17 @@ def test_a_retry_supersedes_an_error_and_nothing_else(client, database):
     assert len(list(client.history(Filter(id="good.txt")))) == 1
 
 
+@pytest.mark.parametrize(("mended", "errors"), [('{"text": "now whole"}\n', 0), ("", 1)])
+def test_a_retry_reads_a_mended_line_unless_the_rows_have_moved(client, mended, errors):
+    good = json.dumps({"text": plain(1)}) + "\n"
+    Path("rows.jsonl").write_text(good + "{broken\n" + good)
+    job = client.run(Path("rows.jsonl"), Detect())
+    Path("rows.jsonl").write_text(good + mended + good)
+    client.retry(job.id)
+    assert client.wait(job.id).verdicts.get("error", 0) == errors
+    assert [row.line for row in client.results(job.id)] == [1, 2, 3]
+
+
 def test_an_item_that_raises_fails_alone(client, database, monkeypatch, caplog):
     real = scanning.Detector.detect
 
