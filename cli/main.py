@@ -1,6 +1,5 @@
 """The `wiremark` command."""
 
-import logging
 import os
 import sys
 from typing import Any
@@ -10,7 +9,8 @@ from pydantic import ValidationError
 from sqlalchemy.exc import OperationalError
 
 from ..core.errors import WiremarkError, explain
-from . import admin, corpora, history, jobs, marking, profiles, reports, scanning, servers
+from ..service import logs
+from . import admin, corpora, custody, history, jobs, marking, profiles, reports, scanning, servers
 from .output import note
 
 REFUSED = 2
@@ -43,13 +43,14 @@ def main() -> None:
     Commands work on the store in WIREMARK_HOME, or with WIREMARK_URL and WIREMARK_TOKEN, on a server.
     Exit status: 0 done, 1 some items failed or came out unmarked, 2 refused.
     """
-    logging.basicConfig(format="%(message)s")
+    logs.configure(server=False)
 
 
 for command in (
     *(marking.generate, marking.embed, scanning.detect, jobs.job, history.history, profiles.profile),
     *(corpora.corpus, corpora.schedule, admin.token, admin.webhook),
     *(reports.report, reports.verify, reports.public_key),
+    *(custody.log, custody.purge, custody.backup, custody.restore, custody.secret),
     *(servers.serve, servers.worker, servers.dispatcher),
 ):
     main.add_command(command)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 import click
 
 from ..core.errors import WiremarkError
+from ..service import logs
 from ..service.settings import Settings
 from ..service.store import Store
 
@@ -17,10 +18,11 @@ device_help = "cpu, or a card such as cuda:1."
 
 
 def _open_store() -> Store:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
-    logging.getLogger("wiremark").setLevel(logging.INFO)
+    logs.configure(server=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    return Store(Settings.load())
+    store = Store(Settings.load())
+    store.vault  # noqa: B018  Refuses a wrong master secret now, and creates the first before workers need it.
+    return store
 
 
 @click.command()
@@ -37,10 +39,9 @@ def serve(host: str, port: int, device: str | None, cpu_workers: int | None, no_
 
     from ..api.app import make_app
     from ..workers.dispatcher import Dispatcher
-    from .supervisor import Supervisor
+    from ..workers.supervisor import Supervisor, checked_device, cuda_devices
 
     store = _open_store()
-    store.vault  # noqa: B018  Refuses a wrong master secret now, and creates the first before workers need it.
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -52,12 +53,17 @@ def serve(host: str, port: int, device: str | None, cpu_workers: int | None, no_
     with suppress(KeyboardInterrupt), ExitStack() as running:
         dispatcher = running.enter_context(Dispatcher(store))
         if not no_workers:
-            running.enter_context(Supervisor(device, cpu_workers))
+            workers = running.enter_context(Supervisor(store.settings))
+            workers.hire("cpu", "cpu", cpu_workers)
+            if device:
+                workers.hire("gpu", checked_device(device))
+            else:
+                workers.hire_later("gpu", lambda: cuda_devices() or ["cpu"])
         config = uvicorn.Config(
             make_app(store, dispatcher.wake), log_config=None, timeout_graceful_shutdown=10
         )
         log.info(
-            "listening on http://%s:%d, with the store %s", host, listener.getsockname()[1], store.db.url
+            "listening on http://%s:%d, with the store %s", host, listener.getsockname()[1], store.db.name
         )
         log.info("callers need a token from `wiremark token create NAME --role admin`")
         uvicorn.Server(config).run([listener])
@@ -72,13 +78,15 @@ def serve(host: str, port: int, device: str | None, cpu_workers: int | None, no_
     "--concurrency", type=click.IntRange(1), help="Processes. Default: one for gpu, one a core for cpu."
 )
 def worker(queue: str, device: str | None, concurrency: int | None) -> None:
-    """Run a Celery worker."""
-    from ..workers.worker import run_worker
-    from .supervisor import end_with_supervisor
+    """Run Celery workers for one queue."""
+    from ..workers.supervisor import Supervisor, checked_device
 
-    end_with_supervisor()
-    with suppress(KeyboardInterrupt):
-        run_worker(_open_store(), queue, device, concurrency)
+    if queue == "cpu" and device not in (None, "cpu"):
+        raise WiremarkError("--device is for the gpu queue; the cpu queue always runs on the CPU")
+    device = checked_device(device) if queue == "gpu" else "cpu"
+    with suppress(KeyboardInterrupt), Supervisor(_open_store().settings) as workers:
+        workers.hire(queue, device, concurrency)
+        signal.pause()
 
 
 @click.command()

@@ -1,14 +1,15 @@
 """The lease protocol. Every change of a chunk's state is one conditional UPDATE.
 
-A transaction locks a chunk before its job, never after, so none can deadlock.
+A transaction locks a chunk before its job, never after, so none can deadlock. A claim counts an attempt in
+advance, since a process that dies can't; one that lives to tell of an interruption takes it off again.
 """
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, func, insert, select, true, update
+from sqlalchemy import ColumnElement, Connection, Row, Select, and_, case, func, insert, select, true, update
 
-from .database import Now
+from .database import Now, Record
 from .schema import chunks, jobs
 
 
@@ -52,8 +53,9 @@ def in_line(*conditions: ColumnElement[bool]) -> Select[int]:
     )
 
 
-def next_of_job(connection: Connection, job: str) -> int | None:
-    return connection.scalar(in_line(chunks.c.job == job).limit(1))
+def next_of_job(connection: Connection, job: str) -> Record | None:
+    more = chunks.c.start, chunks.c.stop, chunks.c.attempts
+    return connection.execute(in_line(chunks.c.job == job).add_columns(*more).limit(1)).first()
 
 
 def next_in_lane(connection: Connection, queue: str, lane: str) -> tuple[int, str] | None:
@@ -62,7 +64,9 @@ def next_in_lane(connection: Connection, queue: str, lane: str) -> tuple[int, st
     return (row.id, row.job) if row else None
 
 
-def claim(connection: Connection, chunk: int, seconds: float, fresh: bool = False) -> Lease | None:
+def claim(
+    connection: Connection, chunk: int, seconds: float, fresh: bool = False, holder: str | None = None
+) -> Lease | None:
     """With `fresh`, only if no attempt at it has failed."""
     row = connection.execute(
         update(chunks)
@@ -72,6 +76,7 @@ def claim(connection: Connection, chunk: int, seconds: float, fresh: bool = Fals
             fence=chunks.c.fence + 1,
             attempts=chunks.c.attempts + 1,
             lease_ends=Now() + seconds,
+            holder=holder,
         )
         .returning(*(chunks.c[name] for name in Lease._fields))
     ).first()
@@ -93,8 +98,18 @@ def renew(connection: Connection, lease: Lease, seconds: float) -> None:
     _fenced(connection, lease, lease_ends=Now() + seconds)
 
 
-def release(connection: Connection, lease: Lease, attempts: int) -> None:
-    _fenced(connection, lease, state="pending", published=None, attempts=attempts)
+def release(connection: Connection, lease: Lease) -> None:
+    _fenced(connection, lease, state="pending", published=None)
+
+
+def _attempts_plus(more: int) -> ColumnElement[int]:
+    return case((chunks.c.attempts + more > 0, chunks.c.attempts + more), else_=0)
+
+
+def refund(connection: Connection, lease: Lease) -> None:
+    """Don't count an attempt, even if the chunk has been taken back since."""
+    unfinished = update(chunks).where(chunks.c.id == lease.id, chunks.c.state.in_(("pending", "leased")))
+    connection.execute(unfinished.values(attempts=_attempts_plus(-1)))
 
 
 def complete(connection: Connection, lease: Lease, items: int, errors: int) -> None:
@@ -118,7 +133,7 @@ def split(connection: Connection, lease: Lease, cuts: Sequence[Cut], attempts: i
 
 
 def _unlocked(query: Select[int]) -> ColumnElement[bool]:
-    # A frozen worker may hold a row's lock for ever; the dispatcher must not wait for it.
+    # A frozen worker may hold a row's lock, and the dispatcher must not wait for it.
     return chunks.c.id.in_(query.with_for_update(skip_locked=True))
 
 
@@ -129,10 +144,20 @@ def any_expired(connection: Connection) -> bool:
     return connection.scalar(_expired.limit(1)) is not None
 
 
-def take_back_expired(connection: Connection) -> int:
-    return connection.execute(
-        update(chunks).where(_unlocked(_expired)).values(state="pending", published=None)
-    ).rowcount
+def _take_back(connection: Connection, which: ColumnElement[bool], blame: int) -> Sequence[Row[int, str]]:
+    statement = (
+        update(chunks).where(which).values(state="pending", published=None, attempts=_attempts_plus(blame))
+    )
+    return connection.execute(statement.returning(chunks.c.id, chunks.c.job)).all()
+
+
+def take_back_expired(connection: Connection) -> Sequence[Row[int, str]]:
+    return _take_back(connection, _unlocked(_expired), 0)
+
+
+def take_back_from(connection: Connection, holder: str, blame: int) -> Sequence[Row[int, str]]:
+    """The chunks of a process that has ended, each with `blame` more attempts counted."""
+    return _take_back(connection, (chunks.c.state == "leased") & (chunks.c.holder == holder), blame)
 
 
 def unpublished(connection: Connection, queue: str, lane: str, window: int, lost_after: float) -> list[int]:
@@ -144,6 +169,12 @@ def unpublished(connection: Connection, queue: str, lane: str, window: int, lost
 
 def mark_published(connection: Connection, ids: Sequence[int]) -> None:
     connection.execute(update(chunks).where(_unlocked(in_line(chunks.c.id.in_(ids)))).values(published=Now()))
+
+
+def forget_messages(connection: Connection) -> None:
+    """Have the waiting chunks published again at once."""
+    told = in_line(chunks.c.published.is_not(None))
+    connection.execute(update(chunks).where(_unlocked(told)).values(published=None))
 
 
 def first_open_position(connection: Connection, job: str) -> int | None:

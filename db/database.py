@@ -1,12 +1,15 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
+import errno
+import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Double, Row, Table, create_engine, event, inspect, make_url, text
-from sqlalchemy.exc import ArgumentError, OperationalError
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
@@ -17,6 +20,47 @@ Record = Row[*tuple[Any, ...]]
 # Checked on every start, which spares importing Alembic. A test holds it to the newest migration.
 REVISION = "0001"
 MIGRATION_LOCK = int.from_bytes(b"wiremark")
+
+POSTGRESQL_OPTIONS = {
+    "application_name": "wiremark",
+    "prepare_threshold": None,  # A prepared statement's one plan can't suit both a common and a rare value.
+    "connect_timeout": 10,
+    # A server that vanishes without closing its connections would otherwise be waited on for hours.
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
+# idle_in_transaction_session_timeout would miss a client that freezes in the middle of a COPY or a batch.
+EVICT_FROZEN = text("""
+    SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
+    WHERE application_name = 'wiremark' AND usename = current_user AND datname = current_database()
+      AND backend_xid IS NOT NULL AND wait_event_type = 'Client'
+      AND state_change < now() - make_interval(secs => :seconds)
+""")
+# Connection, read-only standby, timed-out session, deadlock, resources, lock, shutdown, input and output.
+POSTGRESQL_OUTAGES = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")
+SQLITE_OUTAGES = {
+    getattr(sqlite3, f"SQLITE_{name}")
+    for name in ("BUSY", "CANTOPEN", "FULL", "IOERR", "PROTOCOL", "READONLY")
+}
+
+
+def outage(error: BaseException) -> str | None:
+    """What is wrong, if the database is away, busy or out of room: the same call may well work later."""
+    if isinstance(error, PoolTimeout):
+        return "every connection to the database is in use"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "the disk is full"
+    if not isinstance(error, DBAPIError):
+        return None
+    if isinstance(error.orig, sqlite3.Error):
+        passing = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in SQLITE_OUTAGES
+    elif state := getattr(error.orig, "sqlstate", None):
+        passing = state.startswith(POSTGRESQL_OUTAGES)
+    else:
+        passing = isinstance(error, OperationalError)
+    return str(error.orig).partition("\n")[0] if passing or error.connection_invalidated else None
 
 
 class Now(FunctionElement[float]):
@@ -54,12 +98,11 @@ class Database:
         if backend not in ("sqlite", "postgresql", "postgres"):
             raise WiremarkError(f"WIREMARK_DATABASE_URL names {backend!r}; use sqlite or postgresql")
         self.sqlite = backend == "sqlite"
+        self.name = str(self.url.set(query={}))
+        """For messages: without the password, which may also be among the URL's options."""
         self._engine = create_engine(
             self.url.set(drivername="sqlite" if self.sqlite else "postgresql+psycopg"),
-            # A prepared statement's one plan can't suit both a common and a rare value.
-            connect_args={"timeout": 120}
-            if self.sqlite
-            else {"connect_timeout": 10, "prepare_threshold": None},
+            connect_args={"timeout": 120} if self.sqlite else POSTGRESQL_OPTIONS,
             pool_pre_ping=not self.sqlite,
             hide_parameters=True,
         )
@@ -77,6 +120,13 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    def evict_frozen(self, seconds: float) -> int:
+        """End the PostgreSQL sessions that have held locks for so long without a word from the client."""
+        if self.sqlite:
+            return 0
+        with self.read() as connection:
+            return int(connection.execute(EVICT_FROZEN, {"seconds": seconds}).scalar_one())
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -88,7 +138,7 @@ class Database:
                 ):
                     return
         except OperationalError as error:
-            raise WiremarkError(f"cannot open the database {self.url}: {error.orig}") from None
+            raise WiremarkError(f"cannot open the database {self.name}: {error.orig}") from None
         self._upgrade()
 
     def _upgrade(self) -> None:
@@ -136,6 +186,10 @@ def bulk_insert(
         connection.exec_driver_sql(f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})", rows)
         return
     cursor: Any = connection.connection.cursor()
-    with cursor.copy(f"COPY {target} FROM STDIN") as copy:
-        for row in rows:
-            copy.write_row(row)
+    driver_error = connection.dialect.loaded_dbapi.Error
+    try:
+        with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+    except driver_error as error:
+        raise DBAPIError.instance(None, None, error, driver_error) from None

@@ -1,9 +1,9 @@
-"""Which dispatchers and workers are alive."""
+"""Which dispatchers and workers are alive, and how often one was lost."""
 
 from sqlalchemy import Connection, delete, func, select
 
 from .database import Now, upsert
-from .schema import processes
+from .schema import incidents, processes
 
 BEAT_SECONDS = 5
 _alive = processes.c.seen > Now() - 6 * BEAT_SECONDS
@@ -20,8 +20,10 @@ def leave(connection: Connection, name: str) -> None:
     )
 
 
-def is_alive(connection: Connection, name: str) -> bool:
-    return connection.scalar(select(processes.c.name).where(processes.c.name == name, _alive)) is not None
+def count_incidents(connection: Connection, kind: str, number: int = 1) -> None:
+    statement = upsert(connection, incidents).values(kind=kind, number=number)
+    more = {"number": incidents.c.number + number}
+    connection.execute(statement.on_conflict_do_update(index_elements=["kind"], set_=more))
 
 
 def slots(connection: Connection) -> dict[str, int]:

@@ -39,6 +39,7 @@ def partial_index(name: str, *columns: str, where: str, unique: bool = False) ->
     return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
 
 
+# Name an encrypted column "sealed…": that is how a change of the master secret finds it.
 secrets = Table(
     "secrets",
     metadata,
@@ -72,7 +73,21 @@ tokens = Table(
     required("created", Double),
     Column("expires", Double),
     Column("revoked", Double),
+    required("requests_per_minute", Integer),
+    required("queued_jobs", Integer),
+    required("queued_items", BigInteger),
     info={"noun": "token"},
+)
+
+admin_log = Table(
+    "admin_log",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    required("time", Double),
+    required("caller", Text),
+    required("action", Text),
+    required("details", JSON),
+    required("outcome", Text),  # started, done or failed
 )
 
 sessions = Table(
@@ -90,6 +105,14 @@ processes = Table(
     required("serves", Text),  # a queue, or "dispatcher"
     required("slots", Integer),
     required("seen", Double),
+)
+
+# How often something went wrong, for the metrics.
+incidents = Table(
+    "incidents",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    required("number", BigInteger),
 )
 
 jobs = Table(
@@ -113,7 +136,13 @@ jobs = Table(
     Column("finished", Double),
     required("has_inputs", Boolean),
     Column("report", JSON(none_as_null=True)),  # a finished audit's account of the whole corpus
+    Column("idempotency_key", Text),
+    Column("request_sha256", Text),
     UniqueConstraint("schedule", "due"),
+    partial_index(
+        "jobs_by_key", "caller", "idempotency_key", where="idempotency_key IS NOT NULL", unique=True
+    ),
+    partial_index("jobs_unfinished", "caller", "total", "finished", where="finished IS NULL"),
     partial_index(
         "jobs_never_overlap", "corpus", where="corpus IS NOT NULL AND finished IS NULL", unique=True
     ),
@@ -157,6 +186,7 @@ chunks = Table(
     required("errors", Integer, server_default="0"),
     Column("published", Double),
     Column("lease_ends", Double),
+    Column("holder", Text),  # the supervised process that last leased it
     Index("chunks_of_job", "job", "state", "start"),
     Index("chunks_in_line", "state", "queue", "lane", "start", "id"),
     sqlite_autoincrement=True,  # A stale message or lease must never match a later chunk.

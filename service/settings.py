@@ -29,6 +29,10 @@ class Settings(BaseSettings):
     """How long a job's encrypted input is kept after it ends, for retries."""
     lease_seconds: float = Field(default=30, gt=0)
     """How long a silent worker keeps its work before another gets it."""
+    stall_seconds: float = Field(default=120, gt=0, le=1e6)
+    """How long a worker may stand still on an item before it counts as hung."""
+    drain_seconds: float = Field(default=60, ge=0)
+    """How long a stopping worker may go on with its work before it hands that back."""
 
     @field_validator("home")
     @classmethod

@@ -1,9 +1,13 @@
 """Clearing away what jobs leave behind."""
 
-from ..db import chunks, jobs
+import logging
+
+from ..db import chunks, jobs, presence
 from ..db.results import DAY
 from .store import Store
 from .submission import BROKEN_OFF
+
+log = logging.getLogger(__name__)
 
 
 def tidy(store: Store) -> None:
@@ -19,8 +23,14 @@ def tidy(store: Store) -> None:
 
 
 def take_back_leases(store: Store) -> int:
+    if frozen := store.db.evict_frozen(store.settings.lease_seconds):
+        log.warning("ended %d database sessions whose processes went silent in a transaction", frozen)
     with store.db.read() as connection:
         if not chunks.any_expired(connection):  # Spares SQLite's one write lock.
             return 0
     with store.db.write() as connection:
-        return chunks.take_back_expired(connection)
+        expired = chunks.take_back_expired(connection)
+        presence.count_incidents(connection, "lease_expiries", len(expired))
+    for chunk, job in expired:
+        log.warning("took back a chunk from a worker that went silent", extra={"job": job, "chunk": chunk})
+    return len(expired)

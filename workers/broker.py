@@ -24,8 +24,12 @@ class Channel(filesystem.Channel):
 
     def _put(self, queue: str, payload: Any, **_: Any) -> None:  # type: ignore[override]
         draft = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4().hex}")
-        draft.write_text(dumps(payload))
-        draft.rename(f"{draft}.{queue}.msg")
+        try:
+            draft.write_text(dumps(payload))
+            draft.rename(f"{draft}.{queue}.msg")
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            raise WiremarkError(f"cannot write to {self.data_folder_out}: {error.strerror}") from None
 
     def _get(self, queue: str, timeout: Any = None) -> Any:
         for name in sorted(
@@ -57,10 +61,8 @@ def make_app(settings: Settings) -> Celery:
         task_ignore_result=True,
         task_publish_retry=False,
         worker_enable_remote_control=False,
-        worker_hijack_root_logger=False,
-        worker_pool_start_method="spawn",  # A fork after any torch operation hangs.
+        worker_enable_prefetch_count_reduction=False,
         worker_prefetch_multiplier=1,
-        worker_proc_alive_timeout=120,
     )
     return app
 
@@ -70,7 +72,12 @@ def _transport(settings: Settings) -> dict[str, Any]:
         if not settings.broker_url.startswith(("redis://", "rediss://", "redis+socket://")):
             raise WiremarkError("WIREMARK_BROKER_URL is not a Redis URL such as redis://host:6379/0")
         # Without time-outs, a frozen Redis blocks for ever.
-        limits = {"socket_timeout": 5, "socket_connect_timeout": 5, "max_retries": 0}
+        limits = {
+            "socket_timeout": 5,
+            "socket_connect_timeout": 5,
+            "max_retries": 0,
+            "socket_keepalive": True,
+        }
         return {"broker_url": settings.broker_url, "broker_transport_options": limits}
     folder = settings.home / "broker"
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,5 @@
 """The dispatcher: it wakes workers for waiting chunks, and does what falls due. Any number may run."""
 
-import logging
 from functools import partial
 from itertools import product
 from types import TracebackType
@@ -8,11 +7,10 @@ from typing import Self
 
 from ..db import chunks, presence
 from ..service import schedules, upkeep, webhooks
+from ..service.children import process_name
 from ..service.store import Store
 from .broker import LANES, QUEUES, TASK, make_app
-from .loops import Loop, Presence, process_name
-
-log = logging.getLogger(__name__)
+from .loops import Loop, Presence
 
 MESSAGES_PER_SLOT = 4
 
@@ -25,7 +23,11 @@ class Dispatcher:
         self._loops = [
             Presence(store, process_name("dispatcher"), "dispatcher"),
             self._publisher,
-            Loop("taking back leases", min(1, store.settings.lease_seconds / 2), self.take_back),
+            Loop(
+                "taking back leases",
+                min(1, store.settings.lease_seconds / 2),
+                partial(upkeep.take_back_leases, store),
+            ),
             Loop("firing schedules", 1, partial(schedules.fire_due, store)),
             Loop("sending webhooks", 1, partial(webhooks.deliver_due, store)),
             Loop("deleting old inputs", 5, partial(upkeep.tidy, store)),
@@ -61,7 +63,3 @@ class Dispatcher:
         if due:
             with self.store.db.write() as connection:
                 chunks.mark_published(connection, [chunk for _, chunk in due])
-
-    def take_back(self) -> None:
-        if expired := upkeep.take_back_leases(self.store):
-            log.warning("took back %d chunks from workers that went silent", expired)

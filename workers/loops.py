@@ -1,16 +1,15 @@
 """Background loops that outlive an outage of the database or the broker."""
 
 import logging
-import os
-import secrets
-import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from kombu.exceptions import OperationalError as BrokerError
 from sqlalchemy.exc import SQLAlchemyError
 
 from ..db import presence
+from ..service import logs
 from ..service.store import Store
 
 log = logging.getLogger(__name__)
@@ -19,7 +18,7 @@ AFTER_FAILURE_SECONDS = 2
 
 
 class Loop(threading.Thread):
-    def __init__(self, name: str, seconds: float, step: Callable[[], None]) -> None:
+    def __init__(self, name: str, seconds: float, step: Callable[[], object]) -> None:
         super().__init__(name=name, daemon=True)
         self._seconds, self._step = seconds, step
         self._stopping, self._woken = threading.Event(), threading.Event()
@@ -29,10 +28,8 @@ class Loop(threading.Thread):
             try:
                 self._step()
             except Exception as error:
-                reason = str(error).partition("\n")[0]
-                log.warning(
-                    "%s failed, and will be tried again: %s: %s", self.name, type(error).__name__, reason
-                )
+                reason = f"the broker: {error}" if isinstance(error, BrokerError) else logs.explained(error)
+                log.warning("%s failed, and will be tried again: %s", self.name, reason)
                 self._stopping.wait(AFTER_FAILURE_SECONDS)
             self._woken.wait(self._seconds)
             self._woken.clear()
@@ -44,16 +41,16 @@ class Loop(threading.Thread):
         self._stopping.set()
         self.wake()
         if self.is_alive():
-            self.join(timeout=15)
+            self.join(timeout=5)
 
 
 class Presence(Loop):
     """Tells the store that this process serves a queue, or dispatches."""
 
-    def __init__(self, store: Store, process: str, serves: str, slots: int = 1) -> None:
+    def __init__(self, store: Store, process: str, serves: str) -> None:
         def announce() -> None:
             with store.db.write() as connection:
-                presence.announce(connection, process, serves, slots)
+                presence.announce(connection, process, serves, slots=1)
 
         super().__init__("the heartbeat", presence.BEAT_SECONDS, announce)
         self._store, self._process = store, process
@@ -62,7 +59,3 @@ class Presence(Loop):
         super().stop()
         with suppress(SQLAlchemyError), self._store.db.write() as connection:
             presence.leave(connection, self._process)
-
-
-def process_name(role: str) -> str:
-    return f"{role}-{os.getpid()}-{secrets.token_hex(2)}@{socket.gethostname()}"

@@ -1,67 +1,97 @@
-"""Starting a Celery worker."""
+"""One worker process: a Celery worker that runs a chunk for each message."""
 
 import logging
-import os
-import subprocess
 import sys
+import threading
+import time
 
-from celery import signals
-
-from ..core.errors import WiremarkError
-from ..service.runner import cores, threads_each
+from ..db import chunks
+from ..db.database import outage
+from ..service import children, logs
+from ..service.execution import run_chunk
+from ..service.leases import RETRY_SECONDS
 from ..service.store import Store
-from .broker import LANES
-from .loops import Presence, process_name
+from ..service.watchdog import watched
+from .broker import LANES, TASK, make_app
+from .loops import Presence
 
-log = logging.getLogger(__name__)
+log = logging.getLogger(f"{__package__}.worker")
 
-
-def cuda_devices() -> list[str]:
-    """Asked in another process, so that this one stays free of torch."""
-    probe = [sys.executable, "-P", "-c", "import torch; print(torch.cuda.device_count())"]
-    count = subprocess.run(probe, capture_output=True, text=True, check=True).stdout.split()[-1]
-    return [f"cuda:{index}" for index in range(int(count))]
+# Bulk work goes on, however many interactive jobs keep arriving.
+INTERACTIVE_TURNS = 20
 
 
-def checked_device(device: str | None) -> str:
-    if device == "cpu":
-        return device
-    cards = cuda_devices()
-    if not cards:
-        raise WiremarkError("this machine has no CUDA device; to generate on its CPU, add --device cpu")
-    if device not in (None, "cuda", *cards):
-        raise WiremarkError(f"there is no device {device!r}; the devices are cpu, {', '.join(cards)}")
-    return device if device in cards else cards[0]
+class Worker:
+    def __init__(self, store: Store, name: str, queue: str, device: str, stopping: threading.Event) -> None:
+        self.store, self.name, self.queue, self.device, self.stopping = store, name, queue, device, stopping
+        self._busy = threading.Lock()
+        self._presence = Presence(store, name, queue)
+
+    def serve(self) -> None:
+        self.store.vault  # noqa: B018  With a wrong master secret it must not pass for a worker.
+        app = make_app(self.store.settings)
+        app.task(name=TASK)(lambda chunk: self._woken(chunk))
+        self._presence.start()
+        threading.Thread(target=self._drain, daemon=True).start()
+        app.WorkController(
+            hostname=self.name,
+            queues=[f"{self.queue}.{lane}" for lane in LANES],
+            pool_cls="solo",
+            concurrency=1,
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
+        ).start()
+
+    def _drain(self) -> None:
+        """Celery's own shutdown would wait for a frozen broker, and nothing here needs it."""
+        self.stopping.wait()
+        with self._busy:
+            children.leave(self.store, self.name)
+
+    def _woken(self, chunk: int) -> None:
+        """Nothing may escape to Celery, which would log the exception's message."""
+        with self._busy:
+            while not self.stopping.is_set():
+                try:
+                    return self._work(chunk)
+                except Exception as error:
+                    log.warning("cannot work: %s", logs.explained(error), extra={"chunk": chunk})
+                    if not outage(error):
+                        self.stopping.set()  # To be replaced.
+                    time.sleep(RETRY_SECONDS)
+
+    def _work(self, chunk: int) -> None:
+        for _ in range(INTERACTIVE_TURNS):
+            if (urgent := self._next_in_line(("interactive",))) is None:
+                break
+            self._run(urgent[0])
+            if urgent[0] == chunk:
+                return
+        self._run(chunk)
+
+    def _run(self, chunk: int) -> None:
+        if self.stopping.is_set():
+            return
+        with watched(self.store.settings.stall_seconds):
+            sound = run_chunk(self.store, chunk, self.device, self._next_in_line, self.name, patient=True)
+        if not sound and self.device != "cpu":
+            self.stopping.set()  # After a CUDA error, every later call in the process fails too.
+
+    def _next_in_line(self, lanes: tuple[str, ...] = LANES) -> tuple[int, str] | None:
+        if self.stopping.is_set():
+            return None
+        with self.store.db.read() as connection:
+            return next(
+                filter(None, (chunks.next_in_lane(connection, self.queue, lane) for lane in lanes)), None
+            )
 
 
-def run_worker(store: Store, queue: str, device: str | None, concurrency: int | None) -> None:
-    """Until SIGTERM or Ctrl-C, after which the running chunks finish."""
-    if queue == "cpu" and device not in (None, "cpu"):
-        raise WiremarkError("--device is for the gpu queue; the cpu queue always runs on the CPU")
-    device = checked_device(device) if queue == "gpu" else "cpu"
-    slots = concurrency or (1 if queue == "gpu" else cores())
-    store.vault  # noqa: B018  A wrong master secret stops the worker here, before it fails any job.
-    name = process_name(queue)
-    os.environ.update(WIREMARK_WORKER_NAME=name, WIREMARK_WORKER_QUEUE=queue, WIREMARK_WORKER_DEVICE=device)
-    if queue == "cpu":
-        os.environ.update(threads_each(1) | dict(os.environ))
+def main(name: str, blame: str, queue: str, device: str) -> None:
+    logs.configure(server=True)
+    with children.supervised(name, blame, stopping := threading.Event()) as store:
+        Worker(store, name, queue, device, stopping).serve()
 
-    from .tasks import app
 
-    presence = Presence(store, name, queue, slots)
-    signals.worker_ready.connect(lambda **_: presence.start(), weak=False)
-    signals.worker_shutting_down.connect(lambda **_: presence.stop(), weak=False)
-    signals.setup_logging.connect(lambda **_: None, weak=False)
-    log.info("worker %s serves the %s queue on %s with %d processes", name, queue, device, slots)
-    worker = app.Worker(
-        hostname=name,
-        queues=[f"{queue}.{lane}" for lane in LANES],
-        concurrency=slots,
-        include=[f"{__package__}.tasks"],
-        pool_cls="prefork",
-        quiet=True,
-        without_gossip=True,
-        without_mingle=True,
-        without_heartbeat=True,
-    )
-    worker.start()
+if __name__ == "__main__":
+    main(*sys.argv[1:])

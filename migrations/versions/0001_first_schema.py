@@ -21,6 +21,16 @@ TIMES = {
 
 def upgrade() -> None:
     op.create_table(
+        "admin_log",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("caller", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("details", sa.JSON(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("admin_log_pk")),
+    )
+    op.create_table(
         "corpora",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("location", sa.Text(), nullable=False),
@@ -63,6 +73,12 @@ def upgrade() -> None:
     )
     op.create_index("corpus_files_by_path", "corpus_files", ["corpus", "current", "path"])
     op.create_table(
+        "incidents",
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("kind", name=op.f("incidents_pk")),
+    )
+    op.create_table(
         "jobs",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -82,6 +98,8 @@ def upgrade() -> None:
         sa.Column("finished", sa.Double(), nullable=True),
         sa.Column("has_inputs", sa.Boolean(), nullable=False),
         sa.Column("report", sa.JSON(), nullable=True),
+        sa.Column("idempotency_key", sa.Text(), nullable=True),
+        sa.Column("request_sha256", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("jobs_pk")),
         sa.UniqueConstraint("schedule", "due", name=op.f("jobs_schedule_due_uq")),
     )
@@ -93,6 +111,14 @@ def upgrade() -> None:
         sqlite_where=sa.text("corpus IS NOT NULL"),
         postgresql_where=sa.text("corpus IS NOT NULL"),
     )
+    op.create_index(
+        "jobs_by_key",
+        "jobs",
+        ["caller", "idempotency_key"],
+        unique=True,
+        sqlite_where=sa.text("idempotency_key IS NOT NULL"),
+        postgresql_where=sa.text("idempotency_key IS NOT NULL"),
+    )
     op.create_index("jobs_by_time", "jobs", ["created"])
     op.create_index(
         "jobs_never_overlap",
@@ -101,6 +127,13 @@ def upgrade() -> None:
         unique=True,
         sqlite_where=sa.text("corpus IS NOT NULL AND finished IS NULL"),
         postgresql_where=sa.text("corpus IS NOT NULL AND finished IS NULL"),
+    )
+    op.create_index(
+        "jobs_unfinished",
+        "jobs",
+        ["caller", "total", "finished"],
+        sqlite_where=sa.text("finished IS NULL"),
+        postgresql_where=sa.text("finished IS NULL"),
     )
     op.create_index(
         "jobs_with_inputs",
@@ -251,6 +284,9 @@ def upgrade() -> None:
         sa.Column("created", sa.Double(), nullable=False),
         sa.Column("expires", sa.Double(), nullable=True),
         sa.Column("revoked", sa.Double(), nullable=True),
+        sa.Column("requests_per_minute", sa.Integer(), nullable=False),
+        sa.Column("queued_jobs", sa.Integer(), nullable=False),
+        sa.Column("queued_items", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("name", name=op.f("tokens_pk")),
         sa.UniqueConstraint("sha256", name=op.f("tokens_sha256_uq")),
     )
@@ -290,6 +326,7 @@ def upgrade() -> None:
         sa.Column("errors", sa.Integer(), server_default="0", nullable=False),
         sa.Column("published", sa.Double(), nullable=True),
         sa.Column("lease_ends", sa.Double(), nullable=True),
+        sa.Column("holder", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["job"], ["jobs.id"], name=op.f("chunks_job_fk")),
         sa.PrimaryKeyConstraint("id", name=op.f("chunks_pk")),
         sqlite_autoincrement=True,

@@ -28,7 +28,7 @@ from wiremark.service import (
     upkeep,
 )
 from wiremark.service.digests import Digest, q_steps
-from wiremark.service.execution import run_chunk
+from wiremark.service.execution import ATTEMPTS, SPLIT_AFTER, run_chunk
 from wiremark.service.leases import Leases
 from wiremark.service.work import Work
 
@@ -152,7 +152,7 @@ def test_an_item_that_kills_its_workers_fails_alone(client, database):
     while pending := waiting(client):
         with client.store.db.read() as connection:
             chunk = connection.execute(select(schema.chunks).filter_by(id=pending[0])).one()
-        if chunk.start <= 3 < chunk.stop and chunk.attempts < 3:
+        if chunk.start <= 3 < chunk.stop and chunk.attempts < (SPLIT_AFTER if chunk.items > 1 else ATTEMPTS):
             Leases(client.store).claim(chunk.id)
             expire_leases(client)
         else:
