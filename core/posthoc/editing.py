@@ -48,7 +48,7 @@ def substitute(parsed: Parsed, start: int, end: int, word: str) -> list[Edit] | 
 
 def splice(text: str, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:
     """`text[start:end]` with the edits, which lie inside that range, applied."""
-    parts = []
+    parts: list[str] = []
     for edit in sorted(edits):
         parts += text[start : edit.start], edit.new
         start = edit.end

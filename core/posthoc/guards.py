@@ -5,10 +5,7 @@ from collections import defaultdict
 from difflib import get_close_matches
 from functools import cache, lru_cache
 from importlib.resources import files
-from os.path import commonprefix
 from typing import TYPE_CHECKING
-
-from spacy.lang.en.lex_attrs import like_num
 
 from .editing import article
 from .language import word_set
@@ -31,11 +28,12 @@ IRREGULAR = {
     for forms in word_set("""
         become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought catch/caught
         choose/chose/chosen come/came deal/dealt draw/drew/drawn drink/drank/drunk drive/drove eat/ate/eaten
-        fall/fell/fallen feed/fed feel/felt fight/fought find/found fly/flew/flown forget/forgot freeze/froze/frozen
-        get/got/gotten give/gave/given go/went/gone grow/grew/grown hear/heard hide/hid/hidden hold/held keep/kept
-        know/knew/known lead/led leave/left lend/lent live/life lose/lost/loss make/made mean/meant meet/met pay/paid
-        rise/rose/risen run/ran say/said see/saw/seen seek/sought sell/sold/sale send/sent sing/sang/sung sit/sat
-        sleep/slept speak/spoke/spoken spend/spent stand/stood steal/stole/stolen take/took/taken teach/taught tell/told think/thought
+        fall/fell/fallen feed/fed feel/felt fight/fought find/found fly/flew/flown forget/forgot
+        freeze/froze/frozen get/got/gotten give/gave/given go/went/gone grow/grew/grown hear/heard
+        hide/hid/hidden hold/held keep/kept know/knew/known lead/led leave/left lend/lent live/life
+        lose/lost/loss make/made mean/meant meet/met pay/paid rise/rose/risen run/ran say/said see/saw/seen
+        seek/sought sell/sold/sale send/sent sing/sang/sung sit/sat sleep/slept speak/spoke/spoken
+        spend/spent stand/stood steal/stole/stolen take/took/taken teach/taught tell/told think/thought
         throw/threw/thrown wear/wore/worn win/won write/wrote/written
         """)
     for form in forms.split("/")
@@ -58,7 +56,8 @@ def stem(word: str) -> str:
 @cache
 def contrasts() -> tuple[dict[str, set[str]], dict[str, set[str]]]:
     """By stem: the stems that it must not become, and for some the only ones that it may."""
-    barred, confined = defaultdict(set), defaultdict(set)
+    barred: dict[str, set[str]] = defaultdict(set)
+    confined: dict[str, set[str]] = defaultdict(set)
     for line in lines("contrasts.txt"):
         sides = [set(map(stem, side.split())) for side in line.lstrip("!").split("|")]
         for side in sides:
@@ -81,12 +80,10 @@ def opposed(old: str, new: str) -> bool:
 
 def related(old: str, new: str) -> bool:
     """Forms of one word: an inflection, a misspelling, a translation, or the word with a prefix."""
-    first, second = stem(old), stem(new)
-    shortest = min(len(first), len(second))
-    alike = len(commonprefix([first, second])) >= min(shortest, 5) or get_close_matches(
-        old, [new], cutoff=0.85
-    )
-    return bool(alike) or (shortest > 3 and (first in second or second in first))
+    shorter, longer = sorted((stem(old), stem(new)), key=len)
+    if longer.startswith(shorter[:5]) or (len(shorter) > 3 and shorter in longer):
+        return True
+    return bool(get_close_matches(old, [new], cutoff=0.85))
 
 
 @cache
@@ -112,7 +109,13 @@ def closeness(token: "Token", word: str, cosine: float) -> float | None:
         return None if word in beside or not fits(token, word) else table.get(word)
     if cosine < FAR or (token.pos_ != "VERB" and classifying(word)):
         return None
-    if word in FIXED or word in MEASURES or like_num(word) or opposed(old, word) or related(old, word):
+    if (
+        word in FIXED
+        or word in MEASURES
+        or token.vocab[word].like_num
+        or opposed(old, word)
+        or related(old, word)
+    ):
         return None
     near = token.doc[max(0, token.i - ECHO) : token.i + ECHO + 1]
     return None if any(stem(other.lower_) == stem(word) for other in near) else cosine

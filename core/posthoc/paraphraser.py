@@ -105,7 +105,7 @@ class Sentence:
 
     @torch.inference_mode()
     def look_ahead(self, start: int, end: int, candidates: Sequence[Candidate]) -> list[Candidate]:
-        """The candidates with their whole loss and the next tokens'. Those that only begin a word are dropped."""
+        """The candidates with the following tokens' loss added. Scraps of longer words are dropped."""
         pieces, count = self.pieces(start, end), len(candidates)
         following = range(pieces.stop, min(pieces.stop + LOOK_AHEAD, len(self.ids)))
         rows = [candidate.tokens + self.ids[following.start : following.stop] for candidate in candidates]

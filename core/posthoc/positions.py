@@ -91,7 +91,7 @@ def replaceable(token: "Token") -> bool:
 
 
 def dictated(token: "Token") -> bool:
-    """Whether a function word's neighbours leave no choice: "rely on", "for example", "the best", ", which"."""
+    """Whether its neighbours leave no choice: "rely on", "for example", "the best", ", which"."""
     before, after = token.doc[max(0, token.i - 1)], token.doc[min(token.i + 1, len(token.doc) - 1)]
     if token.dep_ == "prep":
         governed = token.head == before and before.pos_ in ("VERB", "ADJ")

@@ -1,4 +1,4 @@
-"""Which of a passage's possible edits to make: the best first, and a doubtful one only if the mark needs it."""
+"""Which of a passage's edits to make: the best first, and a doubtful one only if the mark needs it."""
 
 import math
 from collections.abc import Iterator

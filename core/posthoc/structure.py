@@ -43,6 +43,7 @@ CODE_SYMBOL = re.compile(r"[=<>{}\[\]\\^_+×÷≤≥≈∑∫]")
 
 # To the end of the paragraph at most.
 INLINE = r"(?:(?!\n[^\S\n]*\n)[\s\S]){1,2000}?"
+TAG = r"</?[A-Za-z!?][^<>]*>"
 VERBATIM = re.compile(
     rf"""
     \A\ufeff?---\r?\n[\s\S]{{0,5000}}?\n---
@@ -58,8 +59,8 @@ VERBATIM = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 MARKUP = re.compile(
-    r"""
-    </?[A-Za-z!?][^<>]*>
+    TAG
+    + r"""
     | \]\((?:[^()]|\([^()]*\)){0,2000}\)       # a link's target and title
     | \[[^\[\]]*\](?!\()                       # a reference, a citation or a placeholder
     | ^[ ]{0,3}\[[^\[\]\n]+\]:.*
@@ -114,7 +115,7 @@ def unfenced_code(text: str, lines: list[int]) -> Iterator[Range]:
 def is_code(line: str) -> bool:
     if len(line) <= 200 and CODE_LINE.match(line):
         return True
-    chunks = line.split()
+    chunks = re.sub(TAG, " ", line).split()
     plain = sum(len(chunk) > 1 and PLAIN_WORD.fullmatch(chunk[:60]) is not None for chunk in chunks)
     return plain < 0.5 * len(chunks) and CODE_SYMBOL.search(line) is not None
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-
 from itertools import compress, islice
 from typing import TYPE_CHECKING
 
