@@ -146,7 +146,7 @@ def page(
         where.append((lt if sort == "newest" else gt)(tuple_(*order), tuple_(*map(literal, after))))
     query = select(results, key.label("sort_key")).where(*where)
     query = query.order_by(*(column.desc() if sort == "newest" else column for column in order))
-    return connection.execute(query.limit(limit)).all()
+    return fetch(connection, query.limit(limit))
 
 
 def _may_match(connection: Connection, by: Filter) -> bool:

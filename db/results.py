@@ -2,11 +2,11 @@
 
 import math
 import zlib
-from collections import Counter
+from collections import Counter, namedtuple
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select, text, update
+from sqlalchemy import ColumnElement, Connection, Executable, Row, func, select, text, update
 
 from ..core.scores import Verdict
 from .database import Now, Record, bulk_insert, upsert
@@ -131,9 +131,17 @@ def supersede(connection: Connection, job: str, positions: Collection[int]) -> S
     ).all()
 
 
+_Stored = namedtuple("_Stored", results.c.keys())  # type: ignore[misc]
+
+
+def fetch(connection: Connection, query: Executable) -> Sequence[Record]:
+    """Whole rows of `results` as named tuples, whose fields are far quicker to read than SQLAlchemy's."""
+    return cast(list[Record], list(map(_Stored._make, connection.execute(query).all())))
+
+
 def of_job(connection: Connection, job: str, start: int, stop: int | None, limit: int) -> Sequence[Record]:
     query = select(results).where(*_between(job, start, stop)).order_by(results.c.position, results.c.rank)
-    return connection.execute(query.limit(limit)).all()
+    return fetch(connection, query.limit(limit))
 
 
 def verdict_counts(connection: Connection, job: str) -> dict[str, int]:
