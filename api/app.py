@@ -6,16 +6,17 @@ from importlib.metadata import version
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from starlette.requests import ClientDisconnect
 
 from ..core.errors import WiremarkError, explain
-from ..service.operation import STATUS
+from ..service.operation import STATUS, TooMany
 from ..service.store import Store
 from . import exports, operations, reports, submissions
 from .gate import PREFIX, Gate
 
 
-def _answer(status: int, detail: str) -> JSONResponse:
-    return JSONResponse({"detail": detail.encode(errors="backslashreplace").decode()}, status)
+def _answer(status: int, detail: str, headers: dict[str, str] | None = None) -> JSONResponse:
+    return JSONResponse({"detail": detail.encode(errors="backslashreplace").decode()}, status, headers)
 
 
 def make_app(store: Store, wake: Callable[[], None] = lambda: None) -> FastAPI:
@@ -30,13 +31,20 @@ def make_app(store: Store, wake: Callable[[], None] = lambda: None) -> FastAPI:
 
     @app.exception_handler(WiremarkError)
     def refused(_: Request, error: WiremarkError) -> JSONResponse:
-        return _answer(STATUS.get(type(error), 400), str(error))
+        headers = {"retry-after": str(error.retry_after)} if isinstance(error, TooMany) else None
+        return _answer(STATUS.get(type(error), 400), str(error), headers)
+
+    @app.exception_handler(ClientDisconnect)
+    def broken_off(_: Request, __: ClientDisconnect) -> JSONResponse:
+        return _answer(400, "the request broke off")
 
     @app.exception_handler(RequestValidationError)
     def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
         return _answer(
             422,
-            explain([problem | {"loc": problem["loc"][1:] or problem["loc"]} for problem in error.errors()]),
+            explain(
+                [problem | {"loc": problem["loc"][1:] or problem["loc"]} for problem in error.errors()[:10]]
+            ),
         )
 
     @app.get("/health", tags=["health"])

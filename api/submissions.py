@@ -2,25 +2,26 @@
 
 import asyncio
 import json
-import tempfile
 import time
 from collections.abc import Iterable
-from typing import Annotated, Any, BinaryIO, cast
+from dataclasses import dataclass
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Form, Query, Request, UploadFile
+from fastapi import APIRouter, Depends, Header, Query, Request
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from ..core.documents import Part
-from ..core.documents.limits import MB
 from ..core.errors import WiremarkError, validate
+from ..core.spool import Spool
 from ..db import jobs as stored_jobs
-from ..service import inputs, jobs, submission
-from ..service.inputs import Prompt, Text, Upload
+from ..service import inputs, jobs, submission, wire
+from ..service.inputs import Prompt, Text
 from ..service.jobs import Job
 from ..service.operation import Caller
 from ..service.rows import Kind
 from ..service.specs import SPECS, Detect, Embed, Generate, Spec
+from .forms import read_form
 from .gate import Authenticated
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
@@ -31,21 +32,41 @@ Wait = Annotated[
 
 
 class DetectJob(Detect):
-    items: list[Text | str] = Field(min_length=1)
+    items: list[Text | str] = Field(min_length=1, fail_fast=True)
 
 
 class EmbedJob(Embed):
-    items: list[Text | str] = Field(min_length=1)
+    items: list[Text | str] = Field(min_length=1, fail_fast=True)
 
 
 class GenerateJob(Generate):
-    items: list[Prompt | str] = Field(min_length=1)
+    items: list[Prompt | str] = Field(min_length=1, fail_fast=True)
 
 
-async def _submit(request: Request, caller: Caller, spec: Spec, parts: Iterable[Part], wait: float) -> Job:
-    job = await run_in_threadpool(submission.submit, caller, spec, parts)
-    request.app.state.wake()
-    return await _settled(caller, job, wait)
+@dataclass
+class Submission:
+    """What the routes that take a job have in common."""
+
+    request: Request
+    caller: Authenticated
+    wait: Wait = 0
+    idempotency_key: Annotated[
+        str | None, Header(description="The same request under the same key gives the same job.")
+    ] = None
+
+    async def __call__(self, spec: Spec, parts: Iterable[Part]) -> Job:
+        job = await run_in_threadpool(
+            submission.submit, self.caller, spec, parts, idempotency_key=self.idempotency_key
+        )
+        self.request.app.state.wake()
+        return await _settled(self.caller, job, self.wait)
+
+    async def items(self, job: DetectJob | EmbedJob | GenerateJob) -> Job:
+        spec = SPECS[job.kind].model_validate(job.model_dump(exclude={"items"}))
+        return await self(spec, inputs.parts(job.items, spec.reading, carry=True))
+
+
+Submit = Annotated[Submission, Depends()]
 
 
 async def _settled(caller: Caller, job: str, seconds: float) -> Job:
@@ -62,29 +83,22 @@ async def _settled(caller: Caller, job: str, seconds: float) -> Job:
     return await run_in_threadpool(jobs.get_job, caller, job)
 
 
-async def _submit_items(
-    request: Request, caller: Caller, job: DetectJob | EmbedJob | GenerateJob, wait: float
-) -> Job:
-    spec = SPECS[job.kind].model_validate(job.model_dump(exclude={"items"}))
-    return await _submit(request, caller, spec, inputs.parts(job.items, spec.reading, carry=True), wait)
-
-
 @router.post("/generate", status_code=202)
-async def generate(request: Request, caller: Authenticated, job: GenerateJob, wait: Wait = 0) -> Job:
+async def generate(submit: Submit, job: GenerateJob) -> Job:
     """Generate a marked text for each prompt."""
-    return await _submit_items(request, caller, job, wait)
+    return await submit.items(job)
 
 
 @router.post("/embed", status_code=202)
-async def embed(request: Request, caller: Authenticated, job: EmbedJob, wait: Wait = 0) -> Job:
+async def embed(submit: Submit, job: EmbedJob) -> Job:
     """Mark existing texts."""
-    return await _submit_items(request, caller, job, wait)
+    return await submit.items(job)
 
 
 @router.post("/detect", status_code=202)
-async def detect(request: Request, caller: Authenticated, job: DetectJob, wait: Wait = 0) -> Job:
+async def detect(submit: Submit, job: DetectJob) -> Job:
     """Scan texts for marks."""
-    return await _submit_items(request, caller, job, wait)
+    return await submit.items(job)
 
 
 def _spec(kind: Kind, options: str | bytes) -> Spec:
@@ -95,31 +109,47 @@ def _spec(kind: Kind, options: str | bytes) -> Spec:
     return validate(SPECS[kind], values)
 
 
-@router.post("/{kind}/files", status_code=202)
-async def upload(
-    request: Request,
-    caller: Authenticated,
-    kind: Kind,
-    files: list[UploadFile],
-    options: Annotated[str, Form(description="The job's JSON body, without `items`.")] = "{}",
-    wait: Wait = 0,
-) -> Job:
+UPLOAD_FORM = {
+    "type": "object",
+    "properties": {
+        "files": {"type": "array", "items": {"type": "string", "format": "binary"}, "minItems": 1},
+        "options": {
+            "type": "string",
+            "default": "{}",
+            "description": "The job's JSON body, without `items`.",
+        },
+    },
+    "required": ["files"],
+    "additionalProperties": False,
+}
+
+
+@router.post(
+    "/{kind}/files",
+    status_code=202,
+    openapi_extra={
+        "requestBody": {"required": True, "content": {"multipart/form-data": {"schema": UPLOAD_FORM}}}
+    },
+)
+async def upload(submit: Submit, request: Request, kind: Kind) -> Job:
     """Submit documents, tables and archives. Each file's name tells its format."""
-    spec = _spec(kind, options)
-    uploads = (Upload(file.filename or "-", file.file) for file in files)
-    return await _submit(request, caller, spec, inputs.parts(uploads, spec.reading, carry=True), wait)
+    async with read_form(request) as (fields, files):
+        if fields.keys() - {"options"} or files.keys() != {"files"}:
+            raise WiremarkError(
+                "the form takes one or more files named `files`, and JSON text named `options`"
+            )
+        spec = _spec(kind, fields.get("options", "{}"))
+        return await submit(spec, inputs.parts(files["files"], spec.reading, carry=True))
 
 
 @router.post("/{kind}/parts", status_code=202, include_in_schema=False)
-async def stream(request: Request, caller: Authenticated, kind: Kind, wait: Wait = 0) -> Job:
+async def stream(submit: Submit, request: Request, kind: Kind) -> Job:
     """The Python client's route: any number of files in one request, already cut into parts."""
-    with tempfile.SpooledTemporaryFile(4 * MB) as body:
+    with Spool() as spool:
         async for piece in request.stream():
-            body.write(piece)
-        body.seek(0)
-        records = inputs.unframed(cast(BinaryIO, body))
-        spec = _spec(kind, next(records, b""))
-        return await _submit(request, caller, spec, map(inputs.received_part, records), wait)
+            spool.write(piece)
+        body = spool.reader()
+        return await submit(_spec(kind, wire.read_spec(body)), wire.read_parts(body))
 
 
 @router.get("/{job}/wait")

@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from ..service import NewToken, NewWebhook, Role
+from ..service import Limits, NewToken, NewWebhook, Role
 from ..service.operation import Model
 from . import options
 from .output import listing, note, write
 from .profiles import name_argument
 
-TOKEN_COLUMNS = ("name", "role", "created", "expires", "revoked")
+TOKEN_COLUMNS = ("name", "role", "created", "expires", "revoked", *Limits.model_fields)
 WEBHOOK_COLUMNS = ("name", "host", "audits_only", "undelivered", "last_error")
 
 
@@ -20,6 +20,13 @@ def _show_once(issued: Model, secret: str, as_json: bool) -> None:
     else:
         write([secret, "\n"])
         note("Keep this now; it is not shown again.")
+
+
+def _limits(command: options.F) -> options.F:
+    for name, field in reversed(Limits.model_fields.items()):
+        help = f"{field.description} New tokens: {field.default:,}."
+        command = click.option(f"--{name.replace('_', '-')}", type=int, metavar="N", help=help)(command)
+    return command
 
 
 @click.group()
@@ -36,10 +43,11 @@ def token() -> None:
     help="A submitter sees their own jobs, an auditor all results, and an admin also manages the service.",
 )
 @click.option("--days", type=float, help="Expire after this many days. Default: never.")
+@_limits
 @options.as_json
 def create(as_json: bool, **new: Any) -> None:
     """Create a token and print it."""
-    issued = options.client().create_token(NewToken(**new))
+    issued = options.client().create_token(NewToken(**options.given(new)))
     _show_once(issued, issued.token, as_json)
 
 
@@ -48,6 +56,15 @@ def create(as_json: bool, **new: Any) -> None:
 def list_tokens(as_json: bool) -> None:
     """List the tokens' names and roles."""
     listing(options.client().list_tokens(), as_json, TOKEN_COLUMNS, "No tokens yet.")
+
+
+@token.command()
+@name_argument
+@_limits
+@options.as_json
+def limit(name: str, as_json: bool, **limits: Any) -> None:
+    """Change a token's limits."""
+    listing([options.client().limit_token(name, Limits(**options.given(limits)))], as_json, TOKEN_COLUMNS)
 
 
 @token.command()

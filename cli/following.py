@@ -69,12 +69,17 @@ def queued(job: Job) -> None:
 
 
 def run_job(
-    client: Client, inputs: Inputs, spec: Spec, no_wait: bool, show: Callable[[Job, Iterable[Row]], None]
+    client: Client,
+    inputs: Inputs,
+    spec: Spec,
+    no_wait: bool,
+    key: str | None,
+    show: Callable[[Job, Iterable[Row]], None],
 ) -> None:
     if no_wait:
-        queued(client.submit(inputs, spec))
+        queued(client.submit(inputs, spec, idempotency_key=key))
         return
-    job = follow(lambda progress: client.run(inputs, spec, progress))
+    job = follow(lambda progress: client.run(inputs, spec, progress, idempotency_key=key))
     if job.done:
         show(job, client.results(job.id))
     conclude(job)

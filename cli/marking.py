@@ -73,8 +73,11 @@ def show_texts(job: Job, rows: Iterable[Row]) -> None:
 @click.option("--top-p", type=float, help="Default: 1.")
 @options.reading
 @options.no_wait
+@options.idempotency_key
 @options.as_json
-def generate(prompt: str | None, path: str | None, no_wait: bool, as_json: bool, **spec: Any) -> None:
+def generate(
+    prompt: str | None, path: str | None, no_wait: bool, key: str | None, as_json: bool, **spec: Any
+) -> None:
     """Generate marked text."""
     if (prompt is None) == (path is None):
         raise click.UsageError("give either a PROMPT or --input FILE")
@@ -82,7 +85,7 @@ def generate(prompt: str | None, path: str | None, no_wait: bool, as_json: bool,
         raise click.UsageError("the prompt is empty")
     inputs = prompt if prompt and prompt != "-" else options.files([path or "-"])
     generate = Generate(**options.given(spec))
-    run_job(options.client(), inputs, generate, no_wait, show_json if as_json else show_texts)
+    run_job(options.client(), inputs, generate, no_wait, key, show_json if as_json else show_texts)
 
 
 @click.command()
@@ -100,9 +103,16 @@ def generate(prompt: str | None, path: str | None, no_wait: bool, as_json: bool,
 )
 @options.reading
 @options.no_wait
+@options.idempotency_key
 @options.as_json
 def embed(
-    inputs: tuple[str, ...], output: Path | None, in_place: bool, no_wait: bool, as_json: bool, **spec: Any
+    inputs: tuple[str, ...],
+    output: Path | None,
+    in_place: bool,
+    no_wait: bool,
+    key: str | None,
+    as_json: bool,
+    **spec: Any,
 ) -> None:
     """Mark existing text in files, folders or standard input (-), and show the edits."""
     if sum(map(bool, (output, in_place, no_wait))) > 1:
@@ -120,4 +130,4 @@ def embed(
         else:
             show_texts(job, rows)
 
-    run_job(options.client(), files, embed, no_wait, show)
+    run_job(options.client(), files, embed, no_wait, key, show)

@@ -2,22 +2,24 @@
 
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, TypeVar
 
 import click
 
 from ..core.documents import walk
-from ..core.documents.limits import MB
 from ..core.errors import WiremarkError
+from ..core.spool import Spool
 from ..service import Client, Location, ReadOptions, Upload, connect
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 no_wait = click.option("--no-wait", is_flag=True, help='Queue the job for a server and print {"job": ID}.')
+idempotency_key = click.option(
+    "--idempotency-key", "key", metavar="KEY", help="Repeating the command with this key gives the same job."
+)
 
 
 def client() -> Client:
@@ -58,9 +60,9 @@ def files(paths: Sequence[str]) -> list[Location | Upload]:
 
 
 def _standard_input() -> Upload:
-    copy = click.get_current_context().with_resource(tempfile.SpooledTemporaryFile(16 * MB))  # noqa: SIM115
+    copy = click.get_current_context().with_resource(Spool())
     shutil.copyfileobj(sys.stdin.buffer, copy)
-    return Upload("-", cast(BinaryIO, copy))
+    return Upload("-", copy.reader())
 
 
 def settings(pairs: Iterable[str], model: str | None) -> dict[str, Any]:

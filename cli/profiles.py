@@ -1,14 +1,19 @@
 """`wiremark profile`."""
 
+import os
 import random
+import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import BinaryIO, TextIO
 
 import click
+from pydantic import SecretStr, ValidationError
 
 from ..core.documents import Document, ReadOptions, read
 from ..core.errors import WiremarkError
 from ..core.scheme import SCHEMES
-from ..service import NewProfile, Tuning, inputs
+from ..service import NewProfile, Passphrase, ProfileFile, ProfileImport, Tuning, inputs
 from ..service.profiles import ProfileInfo
 from . import options
 from .output import listing, note, table
@@ -137,3 +142,49 @@ def disable(name: str, as_json: bool) -> None:
 def enable(name: str, as_json: bool) -> None:
     """Undo `disable`."""
     _show([options.client().enable_profile(name)], as_json)
+
+
+passphrase_option = click.option(
+    "--passphrase-file",
+    type=click.File(encoding="utf-8"),
+    help="Default: WIREMARK_PASSPHRASE, or else a prompt.",
+)
+
+
+def _passphrase(file: TextIO | None, confirm: bool) -> SecretStr:
+    """Never an argument, which other users of the machine could see."""
+    if given := file.readline().rstrip("\r\n") if file else os.environ.get("WIREMARK_PASSPHRASE"):
+        return SecretStr(given)
+    if file or not sys.stdin.isatty():
+        raise WiremarkError("there is no passphrase; give one in --passphrase-file or WIREMARK_PASSPHRASE")
+    return SecretStr(click.prompt("Passphrase", hide_input=True, confirmation_prompt=confirm, err=True))
+
+
+@profile.command()
+@name_argument
+@click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output.")
+@passphrase_option
+def export(name: str, output: Path | None, passphrase_file: TextIO | None) -> None:
+    """Write a profile with its key to a new file, encrypted under a passphrase of 12 characters or more."""
+    given = Passphrase(passphrase=_passphrase(passphrase_file, confirm=True))
+    exported = options.client().export_profile(name, given).model_dump_json() + "\n"
+    if output is None:
+        click.echo(exported, nl=False)
+        return
+    with open(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        file.write(exported)
+
+
+@profile.command("import")
+@click.argument("file", type=click.File("rb"))
+@click.option("--name", help="Default: the name that it had.")
+@passphrase_option
+@options.as_json
+def import_profile(file: BinaryIO, name: str | None, passphrase_file: TextIO | None, as_json: bool) -> None:
+    """Add an exported profile. It never replaces another."""
+    try:
+        exported = ProfileFile.model_validate_json(file.read())
+    except ValidationError:
+        raise WiremarkError("the file was not written by `wiremark profile export`") from None
+    given = ProfileImport(passphrase=_passphrase(passphrase_file, confirm=False), file=exported, name=name)
+    _show([options.client().import_profile(given)], as_json)

@@ -29,8 +29,9 @@ def show_scan(job: Job, rows: Iterable[Row]) -> None:
 @click.option("--alpha", type=float, help="The chance of flagging an unmarked text. Default: 1e-5.")
 @options.reading
 @options.no_wait
+@options.idempotency_key
 @options.as_json
-def detect(inputs: tuple[str, ...], no_wait: bool, as_json: bool, **spec: Any) -> None:
+def detect(inputs: tuple[str, ...], no_wait: bool, key: str | None, as_json: bool, **spec: Any) -> None:
     """Scan files, folders or standard input (-) for marks."""
     detect, show = Detect(**options.given(spec)), show_json if as_json else show_scan
-    run_job(options.client(), options.files(inputs), detect, no_wait, show)
+    run_job(options.client(), options.files(inputs), detect, no_wait, key, show)

@@ -6,13 +6,28 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, Generic, Protocol, Self, TypeVar
 
-from . import corpora, evidence, history, jobs, profiles, report_key, schedules, tokens, webhooks
+from . import (
+    admin_log,
+    corpora,
+    evidence,
+    history,
+    jobs,
+    profiles,
+    report_key,
+    retention,
+    schedules,
+    tokens,
+    transfer,
+    webhooks,
+)
+from .admin_log import LogEntry, LogQuery
 from .corpora import Change, Flag
 from .history import Filter, all_rows
 from .inputs import Input, Location, Prompt, Text, Upload
 from .jobs import Job, Paging
 from .operation import Operation, P, R
 from .reports import ReportOptions
+from .retention import Purge, Purged
 from .rows import Row
 from .specs import Detect, Embed, Generate, Spec
 
@@ -59,6 +74,8 @@ class Client(ABC):
     rotate_profile = Method(profiles.rotate_profile)
     disable_profile = Method(profiles.disable_profile)
     enable_profile = Method(profiles.enable_profile)
+    export_profile = Method(transfer.export_profile)
+    import_profile = Method(transfer.import_profile)
 
     corpus = Method(corpora.get_corpus)
     list_corpora = Method(corpora.list_corpora)
@@ -80,13 +97,17 @@ class Client(ABC):
 
     list_tokens = Method(tokens.list_tokens)
     create_token = Method(tokens.create_token)
+    limit_token = Method(tokens.limit_token)
     revoke_token = Method(tokens.revoke_token)
+
+    log_page = Method(admin_log.read_log)
+    purge_some = Method(retention.purge)
 
     @abstractmethod
     def call(self, operation: Operation[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     @abstractmethod
-    def _submit(self, inputs: Iterable[Input], spec: Spec, waits: bool) -> Job:
+    def _submit(self, inputs: Iterable[Input], spec: Spec, waits: bool, key: str | None) -> Job:
         """`waits` promises a call of `wait`, so a job may be left for this process to run."""
 
     def _audit(self, corpus: str) -> Job:
@@ -110,13 +131,20 @@ class Client(ABC):
     def __exit__(self, *_: Any) -> None:
         self.close()
 
-    def submit(self, inputs: Inputs, spec: Spec) -> Job:
-        """Queue a job and return at once."""
-        return self._submit(_several(inputs), spec, waits=False)
+    def submit(self, inputs: Inputs, spec: Spec, *, idempotency_key: str | None = None) -> Job:
+        """Queue a job and return at once. The same request under the same key gives the same job."""
+        return self._submit(_several(inputs), spec, waits=False, key=idempotency_key)
 
-    def run(self, inputs: Inputs, spec: Spec, progress: Progress | None = None) -> Job:
+    def run(
+        self,
+        inputs: Inputs,
+        spec: Spec,
+        progress: Progress | None = None,
+        *,
+        idempotency_key: str | None = None,
+    ) -> Job:
         """Submit a job and wait for it."""
-        job = self._submit(_several(inputs), spec, waits=True)
+        job = self._submit(_several(inputs), spec, waits=True, key=idempotency_key)
         return job if job.ended else self.wait(job.id, progress)
 
     def audit(self, corpus: str, progress: Progress | None = None) -> Job:
@@ -150,6 +178,17 @@ class Client(ABC):
     def history(self, by: Filter | None = None, limit: int | None = None) -> Iterator[Row]:
         """Newest first."""
         return all_rows(self.history_page, by or Filter(), limit)
+
+    def log(self, query: LogQuery | None = None) -> Iterator[LogEntry]:
+        """The admin log, newest first."""
+        return _every(lambda paging: self.log_page((query or LogQuery()).model_copy(update=dict(paging))))
+
+    def purge(self, what: Purge) -> Purged:
+        """Delete old history for good."""
+        total = self.purge_some(what)
+        while total.more:
+            total = self.purge_some(what).after(total)
+        return total
 
 
 def _several(inputs: Inputs) -> Iterable[Input]:

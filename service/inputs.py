@@ -1,29 +1,24 @@
 """What callers hand to a job, turned into parts."""
 
-import io
 import os
-import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, BinaryIO
 
-from ..core.documents import Document, Part, ReadOptions, plan, plan_documents, plan_stream, storable, walk
-from ..core.documents.limits import FILE_BYTES, MB, PART_ROWS
+from ..core.documents import Document, Part, ReadOptions, plan, plan_documents, plan_stream, walk
 from ..core.errors import WiremarkError
 from ..core.generation.request import Message
-from .operation import Options
-
-LENGTH = struct.Struct("<I")
+from .operation import Model
 
 
-class Text(Options):
+class Text(Model, extra="forbid"):
     id: str | int | None = None
     """Without it, the item's number, from 1."""
     text: str
 
 
-class Prompt(Options):
+class Prompt(Model, extra="forbid", allow_inf_nan=False):
     """A prompt or messages. The options that it leaves out are the job's."""
 
     id: str | int | None = None
@@ -81,36 +76,3 @@ def _document(number: int, given: Any) -> Document:
     if isinstance(given, Text):
         return Document(id, given.text, "")
     return Document(id, given.prompt or "", "", fields=given.model_dump(exclude={"id"}, exclude_none=True))
-
-
-def framed(records: Iterable[bytes]) -> Iterator[bytes]:
-    """The body in which the HTTP client sends a job's spec and then its parts."""
-    buffer = io.BytesIO()
-    for record in records:
-        buffer.writelines((LENGTH.pack(len(record)), record))
-        if buffer.tell() >= MB:
-            yield buffer.getvalue()
-            buffer = io.BytesIO()
-    yield buffer.getvalue() + LENGTH.pack(0)
-
-
-def unframed(stream: BinaryIO) -> Iterator[bytes]:
-    while (head := stream.read(LENGTH.size)) != LENGTH.pack(0):
-        length = LENGTH.unpack(head)[0] if len(head) == LENGTH.size else -1
-        if not 0 < length <= FILE_BYTES + MB or len(record := stream.read(length)) < length:
-            raise WiremarkError("the request's body is cut short or was not written by Wiremark's client")
-        yield record
-
-
-def received_part(record: bytes) -> Part:
-    """A part from a caller, who must not be able to name a file of the server's."""
-    try:
-        part = Part.load(record)
-        sound = part.location is None and type(part.count) is int and 0 < part.count <= PART_ROWS
-        sound = sound and type(part.size) is int and 0 <= part.size <= len(record)
-        sound = sound and part.form in ("file", "lines", "items") and storable(part.source) == part.source
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        sound = False
-    if not sound:
-        raise WiremarkError("the request holds a part that Wiremark's client did not write")
-    return part

@@ -29,10 +29,11 @@ class LocalClient(Client):
     def call(self, operation: Operation[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         return operation(self.caller, *args, **kwargs)
 
-    def _submit(self, given: Iterable[Input], spec: Spec, waits: bool) -> Job:
+    def _submit(self, given: Iterable[Input], spec: Spec, waits: bool, key: str | None) -> Job:
         # Workers may be on other machines, so only a job that runs here reads its files in place.
-        parts = inputs.parts(given, spec.reading, carry=not waits)
-        return self.job(submission.submit(self.caller, spec, parts, local=waits))
+        # A key stands for the files' bytes, however the job is run.
+        parts = inputs.parts(given, spec.reading, carry=not waits or key is not None)
+        return self.job(submission.submit(self.caller, spec, parts, local=waits, idempotency_key=key))
 
     def _audit(self, corpus: str) -> Job:
         return self.job(corpora.audit(self.caller, corpus, "local"))

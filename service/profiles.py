@@ -81,7 +81,7 @@ def load(store: Store, name: str, settings: Mapping[str, Any] | None = None) -> 
     return replace(store.identities[name], settings=settings)
 
 
-def _row(store: Store, profile: Profile) -> dict[str, Any]:
+def as_row(store: Store, profile: Profile) -> dict[str, Any]:
     return {
         "name": profile.name,
         "scheme": profile.scheme,
@@ -98,7 +98,7 @@ def _row(store: Store, profile: Profile) -> dict[str, Any]:
 
 
 def save(store: Store, profile: Profile) -> ProfileInfo:
-    row = _row(store, profile)
+    row = as_row(store, profile)
     with store.db.write() as connection:
         named.add(connection, profiles, **row)
         return describe(connection, profile.name)
@@ -130,7 +130,7 @@ def for_marking(store: Store, kind: str, name: str | None) -> ProfileInfo:
 def _default(store: Store, kind: str) -> ProfileInfo:
     name, known = f"default-{DEFAULT_SCHEMES[kind]}", _all(store)
     if not any(info.default_for == kind or info.name == name for info in known):
-        row = _row(store, core.create_profile(name, DEFAULT_SCHEMES[kind]))
+        row = as_row(store, core.create_profile(name, DEFAULT_SCHEMES[kind]))
         # Another process may have created it meanwhile.
         with suppress(WiremarkError), store.db.write() as connection:
             named.add(connection, profiles, **row)
@@ -201,7 +201,7 @@ def rotate_profile(caller: Caller, name: str) -> ProfileInfo:
     """Retire a profile, and return its successor, which has a new key."""
     taken, stem = {info.name for info in _all(caller.store)}, re.sub(r"\.\d+$", "", name)[:58]
     heir = next(candidate for number in count(2) if (candidate := f"{stem}.{number}") not in taken)
-    row = _row(caller.store, core.successor(load(caller.store, name), heir))
+    row = as_row(caller.store, core.successor(load(caller.store, name), heir))
     with caller.store.db.write() as connection:
         old = describe(connection, name)
         if old.successor:

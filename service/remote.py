@@ -1,23 +1,32 @@
 """The client that talks to a server."""
 
+import json
+import logging
+import random
+import time
 from collections.abc import Iterable, Iterator
-from functools import cache
-from itertools import chain
+from functools import cache, partial
+from itertools import count
 from typing import Any, cast
 
 import httpx2
 from pydantic import TypeAdapter
 
 from ..core.errors import WiremarkError
-from . import inputs
+from ..core.spool import Spool
+from . import inputs, wire
+from .admission import check_key
 from .client import Client, Progress
 from .inputs import Input
 from .jobs import Job
-from .operation import STATUS, Operation, P, R
+from .operation import STATUS, Operation, P, R, TooMany
 from .reports import ReportOptions
 from .specs import Spec
 
 ERRORS = {status: error for error, status in STATUS.items()}
+PIECE_BYTES = 1 << 20
+
+log = logging.getLogger(__name__)
 
 
 @cache
@@ -26,6 +35,9 @@ def _adapter(returns: Any) -> TypeAdapter[Any]:
 
 
 class HttpClient(Client):
+    patience = 600.0
+    """How many seconds a request may spend waiting for the token's limits to let it through."""
+
     def __init__(self, url: str, token: str) -> None:
         if not url.startswith(("http://", "https://")):
             raise WiremarkError(f"the server's URL is {url!r}; give one such as http://127.0.0.1:8000")
@@ -42,7 +54,22 @@ class HttpClient(Client):
     def _request(self, method: str, path: str, **request: Any) -> bytes:
         return b"".join(self._stream(method, path, **request))
 
-    def _stream(self, method: str, path: str, **request: Any) -> Iterator[bytes]:
+    def _stream(self, method: str, path: str, body: Spool | None = None, **request: Any) -> Iterator[bytes]:
+        deadline = time.monotonic() + self.patience
+        for attempt in count():
+            if body:
+                request["content"] = iter(partial(body.reader().read, PIECE_BYTES), b"")
+            try:
+                yield from self._send(method, path, **request)
+                return
+            except TooMany as refusal:
+                if time.monotonic() + refusal.retry_after > deadline:
+                    raise
+                if attempt == 0:
+                    log.warning("Waiting, because %s.", refusal)
+                time.sleep(refusal.retry_after * random.uniform(1, 1.25))  # So that waiters spread out.
+
+    def _send(self, method: str, path: str, **request: Any) -> Iterator[bytes]:
         try:
             with self._http.stream(method, path, **request) as reply:
                 if reply.is_success:
@@ -58,25 +85,34 @@ class HttpClient(Client):
             detail = reply.json()["detail"]
         except (ValueError, KeyError, TypeError):
             detail = f"the server answered {reply.status_code} {reply.reason_phrase}"
+        if reply.status_code == STATUS[TooMany]:
+            seconds = reply.headers.get("retry-after", "")
+            raise TooMany(detail, max(int(seconds), 1) if seconds.isdecimal() else 1)
         raise ERRORS.get(reply.status_code, WiremarkError)(detail)
 
     def call(self, operation: Operation[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         names, options = operation.arguments(*args, **kwargs)
-        request = {}
+        request: dict[str, Any] = {}
         if options and operation.method == "GET":
             request["params"] = options.model_dump(mode="json", exclude_none=True)
         elif options:
-            request["json"] = options.model_dump(mode="json", exclude_unset=True)
+            request["content"] = json.dumps(options.model_dump(mode="json", exclude_unset=True))
+            request["headers"] = {"content-type": "application/json"}
         body = self._request(operation.method, operation.path.format(**names), **request)
         return cast(R, _adapter(operation.signature.return_annotation).validate_json(body))
 
-    def _submit(self, given: Iterable[Input], spec: Spec, waits: bool) -> Job:
-        parts = (part.dump() for part in inputs.parts(given, spec.reading, carry=True))
-        body = inputs.framed(chain([spec.model_dump_json().encode()], parts))
-        query = {"wait": 0.5 if waits else 0}
-        return Job.model_validate_json(
-            self._request("POST", f"/jobs/{spec.kind}/parts", content=body, params=query)
-        )
+    def _submit(self, given: Iterable[Input], spec: Spec, waits: bool, key: str | None) -> Job:
+        headers = {} if key is None else {"idempotency-key": check_key(key)}
+        with (
+            Spool() as body
+        ):  # The inputs may be readable only once, and the request may have to be repeated.
+            wire.write(body, spec, inputs.parts(given, spec.reading, carry=True))
+            headers["content-length"] = str(body.size)
+            query = {"wait": 0.5 if waits else 0}
+            reply = self._request(
+                "POST", f"/jobs/{spec.kind}/parts", body=body, params=query, headers=headers
+            )
+        return Job.model_validate_json(reply)
 
     def wait(self, job: str, progress: Progress | None = None) -> Job:
         found = self.job(job)

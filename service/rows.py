@@ -16,7 +16,7 @@ Kind = Literal["generate", "embed", "detect"]
 
 
 class Finding(Model):
-    """A text's score under one profile. From detection, a submitter gets the verdict alone."""
+    """A text's score under one profile. A submitter gets the verdict alone, from any kind of job."""
 
     verdict: Verdict
     profile: str | None = None
@@ -101,7 +101,6 @@ def fields(stored: Sequence[Record], digest: Digest | None, reveal: bool = True)
     """A `Row`'s fields from an item's stored rows, best first. Only those of its kind are set."""
     best = stored[0]
     details: list[dict[str, Any]] = [orjson.loads(row.detail) if row.detail else {} for row in stored]
-    reveal = reveal or best.kind != "detect"
     findings = [_finding(row, detail, digest, reveal) for row, detail in zip(stored, details, strict=True)]
     values = {
         "id": best.document,
@@ -123,5 +122,5 @@ def fields(stored: Sequence[Record], digest: Digest | None, reveal: bool = True)
         # Even the order of profiles that found nothing would tell which scored higher.
         findings.sort(key=lambda finding: (finding["verdict"] != best.verdict, finding["profile"]))
         values["profile"] = findings[0]["profile"]
-    notes = {name: details[0].get(name, 0) for name in ("hidden", "lookalikes")}
+    notes = {name: details[0].get(name, 0) if reveal else 0 for name in ("hidden", "lookalikes")}
     return values | notes | {"scores": findings if best.profile else ()}

@@ -6,12 +6,15 @@ from itertools import chain, islice
 from typing import Any
 
 from sqlalchemy import Connection
+from sqlalchemy.exc import IntegrityError
 
 from ..core.documents import Part
+from ..core.documents.limits import PART_BYTES
 from ..core.errors import WiremarkError
 from ..core.scores import DEFAULT_ALPHA
-from ..db import chunks, jobs
+from ..db import chunks, jobs, retention
 from . import bundles, profiles
+from .admission import Key, check_room
 from .bundles import BUNDLE_BITS, Entry
 from .operation import Caller, Role
 from .specs import Detect, Marking, Spec
@@ -21,6 +24,7 @@ from .store import Store
 PROMPTS_PER_CHUNK = 4
 EMBED_BYTES = 8 << 10
 PARSED_SCAN_BYTES = 32 << 10
+BATCH = 4
 
 
 def new_job(store: Store, caller: str, spec: Spec) -> dict[str, Any]:
@@ -42,10 +46,29 @@ def new_job(store: Store, caller: str, spec: Spec) -> dict[str, Any]:
     }
 
 
-def submit(caller: Caller, spec: Spec, parts: Iterable[Part], *, local: bool = False) -> str:
+def submit(
+    caller: Caller,
+    spec: Spec,
+    parts: Iterable[Part],
+    *,
+    local: bool = False,
+    idempotency_key: str | None = None,
+) -> str:
     """Returns the job's id. A `local` job is left for its submitter to run."""
     if isinstance(spec, Detect) and spec.alpha != DEFAULT_ALPHA:
         caller.require(Role.AUDITOR, "choosing alpha, which would reveal the score,")
+    key = None if idempotency_key is None else Key(caller, idempotency_key, spec)
+    if key and (earlier := key.holder(parts := key.hashing(parts))):
+        return earlier
+    try:
+        return _receive(caller, spec, parts, local, key)
+    except IntegrityError:
+        if key and (earlier := key.holder()):
+            return earlier
+        raise
+
+
+def _receive(caller: Caller, spec: Spec, parts: Iterable[Part], local: bool, key: Key | None) -> str:
     store = caller.store
     job = new_job(store, caller.name, spec)
     stream = bundles.bundled(map(Entry, parts))
@@ -53,23 +76,33 @@ def submit(caller: Caller, spec: Spec, parts: Iterable[Part], *, local: bool = F
     if not head:
         raise WiremarkError(f"the input holds nothing to {spec.kind}")
     writer = Writer(store, job["id"], spec, list(job["profiles"]))
+
+    def start(connection: Connection, lane: str) -> None:
+        if not jobs.start(connection, writer.job, "local" if local else lane):
+            _check_receiving(connection, writer.job)
+        if key:
+            key.take(connection, writer.job)
+
     if len(head) == 1:
-        write = writer.prepare(0, head[0])
+        write = writer.prepare(0, head.pop())
         with store.db.write() as connection:
             jobs.create(connection, **job)
-            lane = "interactive" if write(connection) == 1 else "bulk"
-            jobs.start(connection, job["id"], "local" if local else lane)
+            start(connection, "interactive" if write(connection) == 1 else "bulk")
+            check_room(connection, caller, writer.job)
         return writer.job
     with store.db.write() as connection:
         jobs.create(connection, **job)
+        check_room(connection, caller, writer.job)
     try:
-        writer.write_all(chain(head, stream), lambda connection: _check_receiving(connection, writer.job))
+        every = chain((head.pop(0) for _ in range(2)), stream)  # A bundle can be large, so none is kept.
+        writer.write_all(every, lambda connection: _check_receiving(connection, writer.job))
         with store.db.write() as connection:
-            if not jobs.start(connection, writer.job, "local" if local else "bulk"):
-                _check_receiving(connection, writer.job)
-    except BaseException:
+            start(connection, "bulk")
+    except BaseException as error:
         with store.db.write() as connection:
             jobs.stop(connection, writer.job, "failed", BROKEN_OFF)
+            if isinstance(error, IntegrityError):  # A duplicate got its key first.
+                retention.delete_jobs(connection, [writer.job])
         raise
     return writer.job
 
@@ -110,11 +143,20 @@ class Writer:
 
         return write
 
-    def write_all(self, stream: Iterable[Sequence[Entry]], guard: Callable[[Connection], None]) -> None:
+    def write_all(self, stream: Iterable[list[Entry]], guard: Callable[[Connection], None]) -> None:
         """A few bundles to a transaction, each of which `guard` may refuse."""
-        writes = (self.prepare(number, bundle) for number, bundle in enumerate(stream))
-        while batch := list(islice(writes, 4)):
+        batch: list[Callable[[Connection], int]] = []
+
+        def save() -> None:
             with self.store.db.write() as connection:
                 guard(connection)
-                for write in batch:
-                    write(connection)
+                while batch:
+                    batch.pop(0)(connection)
+
+        for number, bundle in enumerate(stream):
+            batch.append(self.prepare(number, bundle))
+            if len(batch) == BATCH or len(bundle[0].part.data) > BATCH * PART_BYTES:
+                bundle.clear()
+                save()
+        if batch:
+            save()

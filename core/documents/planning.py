@@ -5,20 +5,20 @@ import io
 import re
 import shutil
 import stat
-import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import BinaryIO, cast
 
 from ..errors import WiremarkError
+from ..spool import Spool
 from . import grids, json_tables
 from .archives import open_gzip, open_member, open_zip
 from .decoding import Binary, Text, stream_encoding
 from .formats import DOCUMENTS, FORMATS, suffix_of, unsupported
 from .globs import left_out
 from .items import Document, Item, checked, failed, skipped, storable
-from .limits import FILE_BYTES, NESTING, PART_BYTES, TEXT_BYTES, Allowance, too_large
+from .limits import FILE_BYTES, NESTING, TEXT_BYTES, Allowance, too_large
 from .options import ReadOptions
 from .part import Part, pack
 from .rows import Table
@@ -175,9 +175,9 @@ def _opened(found: Input, stream: BinaryIO) -> Iterator[Part]:
         yield from _random_access(found, format, stream)
     else:
         # Each backward seek in a compressed stream would unpack it again from its start.
-        with tempfile.SpooledTemporaryFile(16 * PART_BYTES) as copy:
+        with Spool() as copy:
             shutil.copyfileobj(stream, copy)
-            yield from _random_access(found, format, cast(BinaryIO, copy))
+            yield from _random_access(found, format, copy.reader())
 
 
 def _random_access(found: Input, format: str, stream: BinaryIO) -> Iterator[Part]:

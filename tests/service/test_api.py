@@ -6,8 +6,7 @@ from fastapi.testclient import TestClient
 from harness import marked, plain
 from wiremark.api import gate
 from wiremark.api.app import make_app
-from wiremark.core.documents import Part
-from wiremark.service import NewToken, inputs
+from wiremark.service import NewToken
 
 
 @pytest.fixture
@@ -92,14 +91,3 @@ def test_refusals_name_their_cause(http, path, body, status, message):
 def test_an_oversized_body_is_refused(http, monkeypatch):
     monkeypatch.setattr(gate, "JSON_BYTES", 1000)
     assert http().post("/jobs/detect", json={"items": ["word " * 300]}).status_code == 413
-
-
-def test_a_caller_cannot_name_a_file_of_the_server(http, tmp_path):
-    (secret := tmp_path / "secret.txt").write_text(plain(1))
-    part = Part("file", 1, 1, "secret.txt", "text", location=str(secret))
-    api = http()
-    assert (
-        api.post("/jobs/embed/parts", content=b"".join(inputs.framed([b"{}", part.dump()]))).status_code
-        == 400
-    )
-    assert api.post("/jobs/detect/parts", content=b"".join(inputs.framed([b"{}"]))[:-2]).status_code == 400
