@@ -1,4 +1,4 @@
-"""Queries over all results. Each is steered to one index, so that it is quick without fresh statistics."""
+"""Searching all results. Each query is steered to one index, so that it is quick without fresh statistics."""
 
 import math
 from collections.abc import Sequence
@@ -10,9 +10,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Select,
-    Table,
     bindparam,
-    case,
     func,
     literal,
     or_,
@@ -22,15 +20,11 @@ from sqlalchemy import (
     union_all,
 )
 
-from ..core.scores import Verdict
 from .database import Record
 from .results import (
-    DAY,
     HIGHEST_Z_BIN,
     LOWEST_Z_BIN,
-    NO_Z_BIN,
     Z_BIN_WIDTH,
-    current,
     lookup_key,
     newest_block,
 )
@@ -64,7 +58,7 @@ class Filter:
         return self.document is not None or self.sha256 is not None
 
 
-def _tallied(by: Filter, *columns: Any, every_profile: bool = False) -> Query:
+def tallied(by: Filter, *columns: Any, every_profile: bool = False) -> Query:
     """The tallies of the rows that the filter's equalities select."""
     wanted = {"job": "", **by.equalities()}
     query: Query = select(*columns).where(*(tallies.c[name] == value for name, value in wanted.items()))
@@ -90,7 +84,7 @@ def _rarest(connection: Connection, by: Filter) -> str | None:
     return str(min(zip(counts, sizes, strict=True))[1])
 
 
-def _conditions(connection: Connection, by: Filter, every_profile: bool = False) -> list[Any]:
+def conditions(connection: Connection, by: Filter, every_profile: bool = False) -> list[Any]:
     lead = None if by.is_lookup else _rarest(connection, by)
     # Joining "" to a column, or adding 0, keeps its value and hides its index.
     where: list[Any] = [
@@ -141,64 +135,21 @@ def page(
         if len(notable) == limit:
             return notable
     key = func.coalesce(results.c.log_p, 1.0) if sort == "strongest" else _time(by)
-    order, where = (key, results.c.id), _conditions(connection, by)
+    order, where = (key, results.c.id), conditions(connection, by)
     if after:
         where.append((lt if sort == "newest" else gt)(tuple_(*order), tuple_(*map(literal, after))))
     query = select(results, key.label("sort_key")).where(*where)
     query = query.order_by(*(column.desc() if sort == "newest" else column for column in order))
-    return fetch(connection, query.limit(limit))
+    return connection.execute(query.limit(limit)).all()
 
 
 def _may_match(connection: Connection, by: Filter) -> bool:
     """Conditions that are each common may exclude each other; the tallies tell without a scan."""
     if by.is_lookup:
         return True
-    query = _tallied(by, tallies.c.day)
+    query = tallied(by, tallies.c.day)
     if by.min_z is not None:
         query = query.where(
             tallies.c.z_bin >= min(max(by.min_z / Z_BIN_WIDTH - 1, LOWEST_Z_BIN), HIGHEST_Z_BIN)
         )
     return connection.scalar(query.limit(1)) is not None
-
-
-def _floor(value: ColumnElement[Any], connection: Connection) -> ColumnElement[int]:
-    """Of a positive value. SQLite's `floor` is a build option."""
-    return (value if connection.dialect.name == "sqlite" else func.floor(value)).cast(results.c.line.type)
-
-
-def _counted(connection: Connection, by: Filter, every_profile: bool) -> tuple[Query, dict[str, Any], Any]:
-    """Where to count from: the tallies if they can tell, else the rows. Also the groupings and the count."""
-    whole_days = all(time is None or time % DAY == 0 for time in (by.since, by.until))
-    if whole_days and not by.is_lookup and by.min_z is None and by.max_p is None:
-        query = _tallied(by, every_profile=every_profile)
-        if by.since is not None:
-            query = query.where(tallies.c.day >= by.since // DAY)
-        if by.until is not None:
-            query = query.where(tallies.c.day < by.until // DAY)
-        return query, _columns(tallies, tallies.c.day, tallies.c.z_bin), func.sum(tallies.c.number)
-    z = results.c.z_score / Z_BIN_WIDTH
-    z_bin = case(
-        (z.is_(None), NO_Z_BIN),
-        (z < LOWEST_Z_BIN, LOWEST_Z_BIN),
-        (z > HIGHEST_Z_BIN, HIGHEST_Z_BIN),
-        else_=_floor(z - LOWEST_Z_BIN, connection) + LOWEST_Z_BIN,
-    )
-    day = _floor(results.c.created / DAY, connection)
-    return (
-        select().where(current, *_conditions(connection, by, every_profile)),
-        _columns(results, day, z_bin),
-        func.count(),
-    )
-
-
-def _columns(table: Table, day: Any, z_bin: Any) -> dict[str, Any]:
-    named = {name: func.coalesce(table.c[name], "") for name in ("corpus", "profile", "verdict")}
-    return {"day": day, "z": z_bin, **named}
-
-
-def counts(connection: Connection, by: Filter, grouping: str) -> list[tuple[Any, Verdict, int]]:
-    """(group, verdict, how many current results) for the grouping: day, corpus, profile or z."""
-    query, columns, number = _counted(connection, by, every_profile=grouping == "profile")
-    query = query.add_columns(columns[grouping].label("bucket"), columns["verdict"].label("outcome"), number)
-    rows = connection.execute(query.group_by(text("bucket"), text("outcome")).order_by(text("bucket")))
-    return [(group, Verdict(verdict), int(count)) for group, verdict, count in rows if count]

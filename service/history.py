@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 
 from ..core.documents import storable
 from ..core.scores import Verdict
-from ..db import history
+from ..db import counts, history
 from ..db.results import NO_Z_BIN, Z_BIN_WIDTH
 from . import digests, rows
 from .jobs import Page
@@ -115,9 +115,9 @@ def search_history(caller: Caller, search: Search) -> Page:
 def count_history(caller: Caller, tally: Tally) -> list[Count]:
     """Current results by verdict. By profile, each profile's verdicts count; else each item's strongest."""
     with caller.store.db.read() as connection:
-        counts = history.counts(connection, tally.stored(), tally.by)
+        found = counts.counts(connection, tally.stored(), tally.by)
     grouped: dict[date | float | str | None, dict[Verdict, int]] = defaultdict(dict)
-    for key, verdict, number in counts:
+    for key, verdict, number in found:
         if tally.by == "day":
             grouped[date(1970, 1, 1) + timedelta(key)][verdict] = number
         elif tally.by != "z":
