@@ -30,7 +30,11 @@ class Worker:
     def serve(self) -> None:
         self.store.vault  # noqa: B018  With a wrong master secret it must not pass for a worker.
         app = make_app(self.store.settings)
-        app.task(name=TASK)(lambda chunk: self._woken(chunk))
+
+        @app.task(name=TASK)  # type: ignore[untyped-decorator]
+        def woken(chunk: int) -> None:
+            self._woken(chunk)
+
         self._presence.start()
         threading.Thread(target=self._drain, daemon=True).start()
         app.WorkController(
