@@ -9,7 +9,7 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, Table, case, func,
 
 from ..core.scores import Verdict
 from .history import Filter, Query, conditions, tallied
-from .results import DAY, HIGHEST_Z_BIN, LOWEST_Z_BIN, NO_Z_BIN, Z_BIN_WIDTH, current
+from .results import DAY, HIGHEST_Z_BIN, LOWEST_Z_BIN, NO_Z_BIN, Z_BIN_WIDTH
 from .schema import results, tallies
 
 
@@ -84,4 +84,6 @@ def _from_rows(connection: Connection, by: Filter, grouping: str) -> Query:
         else_=floor(z - LOWEST_Z_BIN) + LOWEST_Z_BIN,
     )
     query = select(*_grouped(results, grouping, floor(results.c.created / DAY), z_bin), func.count())
-    return query.where(current, *conditions(connection, by, every_profile=grouping == "profile"))
+    # Not spelled as in the index of items, which SQLite would then read from end to end.
+    query = query.where(results.c.superseded.is_(False))
+    return query.where(*conditions(connection, by, every_profile=grouping == "profile"))
