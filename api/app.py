@@ -11,7 +11,8 @@ from starlette.requests import ClientDisconnect
 from ..core.errors import WiremarkError, explain
 from ..service.operation import STATUS, TooMany
 from ..service.store import Store
-from . import exports, operations, reports, submissions
+from . import exports, monitoring, operations, reports, submissions
+from .console import add_console
 from .gate import PREFIX, Gate
 
 
@@ -28,6 +29,7 @@ def make_app(store: Store, wake: Callable[[], None] = lambda: None) -> FastAPI:
     for router in (submissions.router, exports.router, operations.make_router()):
         app.include_router(router, prefix=PREFIX)
     app.include_router(reports.make_router(store))
+    add_console(app, store)
 
     @app.exception_handler(WiremarkError)
     def refused(_: Request, error: WiremarkError) -> JSONResponse:
@@ -47,8 +49,5 @@ def make_app(store: Store, wake: Callable[[], None] = lambda: None) -> FastAPI:
             ),
         )
 
-    @app.get("/health", tags=["health"])
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
-
+    monitoring.install(app, store)
     return app

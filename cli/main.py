@@ -10,7 +10,7 @@ from sqlalchemy.exc import OperationalError
 
 from ..core.errors import WiremarkError, explain
 from ..service import logs
-from . import admin, corpora, custody, history, jobs, marking, profiles, reports, scanning, servers
+from . import admin, corpora, custody, doctor, history, jobs, marking, profiles, reports, scanning, servers
 from .output import note
 
 REFUSED = 2
@@ -51,6 +51,6 @@ for command in (
     *(corpora.corpus, corpora.schedule, admin.token, admin.webhook),
     *(reports.report, reports.verify, reports.public_key),
     *(custody.log, custody.purge, custody.backup, custody.restore, custody.secret),
-    *(servers.serve, servers.worker, servers.dispatcher),
+    *(servers.serve, servers.worker, servers.dispatcher, doctor.doctor),
 ):
     main.add_command(command)

@@ -9,6 +9,7 @@ import click
 
 from ..core.errors import WiremarkError
 from ..service import logs
+from ..service.report_key import signing_key
 from ..service.settings import Settings
 from ..service.store import Store
 
@@ -42,6 +43,7 @@ def serve(host: str, port: int, device: str | None, cpu_workers: int | None, no_
     from ..workers.supervisor import Supervisor, checked_device, cuda_devices
 
     store = _open_store()
+    signing_key(store)  # So that the open route to the public key never has to write.
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -65,7 +67,9 @@ def serve(host: str, port: int, device: str | None, cpu_workers: int | None, no_
         log.info(
             "listening on http://%s:%d, with the store %s", host, listener.getsockname()[1], store.db.name
         )
-        log.info("callers need a token from `wiremark token create NAME --role admin`")
+        shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+        log.info("the console is at http://%s:%d/console/", shown, listener.getsockname()[1])
+        log.info("to sign in or call the API, get a token with `wiremark token create NAME --role admin`")
         uvicorn.Server(config).run([listener])
 
 
