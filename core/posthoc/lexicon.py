@@ -24,19 +24,24 @@ FORMS = {
     "ing": ["ing"],
 }
 _ALL_FORMS = {"noun": "sg,pl", "verb": "base,s,ed,ing"}
-_OPTION = re.compile(r" (?=[:<>])")
+_OPTION = re.compile(r" (?=[:<>&])")
 
 
-class Entry(NamedTuple):
-    """One line. Each limit is a list of words, classes and shapes, joined by "|"; an empty one is no limit."""
+class Limits(NamedTuple):
+    """Each is a list of words, classes and shapes, joined by "|". An empty one is no limit."""
 
-    kind: str
-    members: tuple[str, ...]
-    slots: tuple[str, ...]
     after: str
     not_after: str
     before: str
     not_before: str
+    near: str
+
+
+class Entry(NamedTuple):
+    kind: str
+    members: tuple[str, ...]
+    slots: tuple[str, ...]
+    limits: Limits
     guards: str
 
 
@@ -101,13 +106,13 @@ def data_lines(path: str) -> list[str]:
 def parse_entry(kind: str, line: str) -> Entry:
     pinned, _, guards = line.partition(" ;")
     members, *options = _OPTION.split(pinned)
-    parts = {":": _ALL_FORMS.get(kind, "base"), "<": "", "<!": "", ">": "", ">!": ""}
+    parts = {":": _ALL_FORMS.get(kind, "base"), "<": "", "<!": "", ">": "", ">!": "", "&": ""}
     for option in options:
         sign = 2 if option[1] == "!" else 1
         parts[option[:sign]] = option[sign:]
-    forms, after, not_after, before, not_before = parts.values()
+    forms, *limits = parts.values()
     slots = tuple(slot for name in forms.split(",") for slot in FORMS[name])
-    return Entry(kind, tuple(members.split(" = ")), slots, after, not_after, before, not_before, guards)
+    return Entry(kind, tuple(members.split(" = ")), slots, Limits(*limits), guards)
 
 
 @cache

@@ -1,5 +1,6 @@
 """Finding the lexicon's words in text, with no parser. Every rule here is part of the `synonym` format."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from ..arrays import ranges, starts_of
 from ..green import pair_ids, stable_hash
 from ..scheme import Units
-from .lexicon import Form, Lexicon, load_lexicon
+from .lexicon import Form, Lexicon, Limits, load_lexicon
 from .lexicon_tokens import COMMA, SHAPES, Table, Tokens, tokenize
 
 MEMBERS = 16
@@ -19,8 +20,7 @@ MEMBERS = 16
 
 _NAME = SHAPES.index("*A")
 _MIX = np.uint64(0x9E3779B97F4A7C15)
-# "The use" and "of use" hold no verb.
-_NO_VERB_AFTER = {"base": "@art|@poss|@prep", "s": "@art|@poss|@prep"}
+_NEAR = 4  # tokens on each side
 
 
 class Positions(NamedTuple):
@@ -33,43 +33,58 @@ class Positions(NamedTuple):
     units: Units
 
 
-def _limits(form: Form) -> tuple[str, str, str, str]:
-    entry = form.entry
-    no_verb = _NO_VERB_AFTER.get(form.slot, "@art|@poss") if entry.kind == "verb" else ""
-    not_after = f"{entry.not_after}|{no_verb}".strip("|")
-    return entry.after, not_after, entry.before, entry.not_before
+def _limits(form: Form) -> Limits:
+    limits = form.entry.limits
+    if form.entry.kind != "verb":
+        return limits
+    no_verb = "@art|@poss|@prep" if form.slot in ("base", "s") else "@art|@poss"  # "the use", "of use"
+    return limits._replace(not_after=f"{limits.not_after}|{no_verb}".strip("|"))
 
 
 class _Vocabulary:
     """Numbers for the words that the lexicon mentions, after those for the shapes of all other words."""
 
-    def __init__(self, lexicon: Lexicon) -> None:
+    def __init__(self, lexicon: Lexicon, forms: list[Form]) -> None:
         self.numbers = {shape: number for number, shape in enumerate(SHAPES)}
         self._classes = lexicon.classes
         self._lists: dict[str, list[int]] = {"": []}
+        self._partners: dict[str, list[int]] = defaultdict(list)
+        alike = defaultdict(list)
+        for form in forms:
+            if form.entry.kind != "phrase" and " " not in form.text:
+                alike[form.entry.members, form.slot].append(form.text)
+        for words in alike.values():
+            numbers = [self.number(word) for word in words]
+            for word in words:
+                self._partners[word] += numbers
 
     def number(self, word: str) -> int:
         return self.numbers.setdefault(word, len(self.numbers))
 
     def listed(self, words: str) -> list[int]:
+        """A listed word brings its sets' other members, so that editing it leaves the limit as it was."""
         if words not in self._lists:
             self._lists[words] = numbers = []
             for word in words.split("|"):
-                numbers += self.listed(self._classes[word]) if word[0] == "@" else [self.number(word)]
+                if word[0] == "@":
+                    numbers += self.listed(self._classes[word])
+                else:
+                    numbers += self._partners.get(word) or [self.number(word)]
         return self._lists[words]
 
 
 class LexiconReader:
     def __init__(self, lexicon: Lexicon) -> None:
         self.forms = list(lexicon.forms())
-        vocabulary = _Vocabulary(lexicon)
+        vocabulary = _Vocabulary(lexicon, self.forms)
         self._build_trie(vocabulary)
 
         rows = {"": 0}
         limits = [rows.setdefault(limit, len(rows)) for form in self.forms for limit in _limits(form)]
-        self._limits = np.array(limits).reshape(-1, 4).T.copy()  # [4, forms], rows of `_listed`
+        self._limits = np.array(limits).reshape(-1, 5).T.copy()  # [5, forms], rows of `_listed`
         lists = [vocabulary.listed(limit) for limit in rows]
         skipped, closed = vocabulary.listed("@skip"), vocabulary.listed("@closed")
+        self._stop = vocabulary.number(".")
         self._size = len(vocabulary.numbers)
         self._listed = np.zeros((len(lists), self._size), np.bool_)
         for row, numbers in zip(self._listed, lists, strict=True):
@@ -155,9 +170,10 @@ class LexiconReader:
             counts = self._leaf_counts[nodes[leaves]]
             forms = self._leaf_forms[ranges(self._leaf_starts[nodes[leaves]], counts)]
             at = np.repeat(firsts[leaves], counts)
-            kept = self._passes(0, forms, at - 1, words, shapes) & self._passes(
-                2, forms, at + size, words, shapes
-            )
+            for side, neighbour in ((0, -1), (2, size)):
+                kept = self._passes(side, forms, at + neighbour, words, shapes)
+                forms, at = forms[kept], at[kept]
+            kept = self._has_cue(forms, at, size, words)
             found.append(np.stack([at, np.full_like(at, size), forms])[:, kept])
             going = self._has_children[nodes]
             firsts, nodes = firsts[going], nodes[going]
@@ -180,6 +196,20 @@ class LexiconReader:
         needed, banned = self._limits[side][forms], self._limits[side + 1][forms]
         allowed = (needed == 0) | self._listed[needed, word] | self._listed[needed, shape]
         passes: NDArray[np.bool_] = allowed & ~(self._listed[banned, word] | self._listed[banned, shape])
+        return passes
+
+    def _has_cue(
+        self, forms: NDArray[np.int64], firsts: NDArray[np.int64], size: int, words: NDArray[np.int64]
+    ) -> NDArray[np.bool_]:
+        """Whether a word that the form needs nearby is there, within the sentence."""
+        cues = self._limits[4][forms]
+        passes: NDArray[np.bool_] = cues == 0
+        asked = np.flatnonzero(cues)
+        steps = np.arange(_NEAR)
+        for offsets in (-1 - steps, size + steps):
+            near = words.take(firsts[asked, None] + offsets, mode="clip")  # [asked, _NEAR]
+            inside = np.logical_and.accumulate(near != self._stop, axis=1)
+            passes[asked] |= (self._listed[cues[asked, None], near] & inside).any(axis=1)
         return passes
 
 

@@ -23,7 +23,7 @@ class SynonymSettings(BaseModel):
     model: str = Field("distilbert/distilroberta-base", min_length=1, description="A masked language model.")
     revision: str | None = Field(None, description="The model's branch, tag or commit.")
     max_cost: float = Field(
-        7.0, description="How many nats less likely than the original a substitute may be. Lower edits less."
+        6.5, description="How many nats less likely than the original a substitute may be. Lower edits less."
     )
 
 

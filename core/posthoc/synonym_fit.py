@@ -1,5 +1,6 @@
 """A masked language model's opinion of a substitute, in the words around it."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,12 @@ from ..errors import WiremarkError
 from ..models import cached, load_pretrained, prepack
 
 BATCH = 24
-MAX_TOKENS = 128
+CHARACTERS = 80
+"""On each side of a gap, so that no row outgrows a model, whatever its script."""
+TYPICAL = -2.0
+"""The log probability of an original that doesn't fit the gap, and so has none of its own."""
+# "A" or "an" would give away the word's first sound, so it is masked too.
+ARTICLE = re.compile(r"\ban? \Z", re.IGNORECASE)
 
 
 class Gap(NamedTuple):
@@ -28,37 +34,41 @@ class Fit:
         model, self.tokenizer = load_pretrained(AutoModelForMaskedLM, name, revision, dtype=torch.float32)
         if self.tokenizer.mask_token is None:
             raise WiremarkError(f"the model {name!r} has no mask token; give a masked language model")
+        self.tokenizer.padding_side = "right"
         self.model = prepack(model)
 
-    def scores(self, gaps: Sequence[Gap]) -> list[tuple[float, float]]:
-        """The log probabilities of each gap's new and old word. A word counts as its first token."""
+    def costs(self, gaps: Sequence[Gap]) -> list[float]:
+        """How many nats less likely each new word is than the old. A word counts as its first token."""
         if not gaps:
             return []
-        mask = self.tokenizer.mask_token
-        rows = self._encode([f"{gap.before}{mask}{gap.after}" for gap in gaps], special=True)
-        spelled = [
+        rows = self.tokenizer([self._masked(gap) for gap in gaps])["input_ids"]
+        words = [
             " " * gap.before.endswith(" ") + word for gap in gaps for word in (gap.new, gap.old or gap.new)
         ]
-        words = torch.tensor([ids[0] for ids in self._encode(spelled, special=False)]).view(-1, 2)
+        spelled = self.tokenizer(words, add_special_tokens=False)["input_ids"]
+        tokens = torch.tensor([ids[0] for ids in spelled]).view(-1, 2)
         scores = torch.empty(len(gaps), 2)
         order = sorted(range(len(rows)), key=lambda row: len(rows[row]))
         for start in range(0, len(order), BATCH):
             batch = order[start : start + BATCH]
-            scores[batch] = self._predict([rows[row] for row in batch]).gather(1, words[batch])
-        return [(new, old) for new, old in scores.tolist()]
+            scores[batch] = self._predict([rows[row] for row in batch]).gather(1, tokens[batch])
+        return [
+            (old if gap.old else TYPICAL) - new for gap, (new, old) in zip(gaps, scores.tolist(), strict=True)
+        ]
 
-    def _encode(self, texts: list[str], special: bool) -> list[list[int]]:
-        rows: list[list[int]] = self.tokenizer(texts, add_special_tokens=special)["input_ids"]
-        return rows
+    def _masked(self, gap: Gap) -> str:
+        mask: str = self.tokenizer.mask_token
+        before = ARTICLE.sub(lambda _: f"{mask} ", gap.before[-CHARACTERS:])
+        return before + mask + gap.after[:CHARACTERS].replace(mask, "")
 
     @torch.inference_mode()
     def _predict(self, rows: list[list[int]]) -> torch.Tensor:
-        """Log probabilities at each row's mask: [rows, vocabulary]."""
+        """Log probabilities at each row's last mask: [rows, vocabulary]."""
         inputs = self.tokenizer.pad({"input_ids": rows}, return_tensors="pt")
-        at = torch.tensor([row.index(self.tokenizer.mask_token_id) for row in rows])
+        at = (inputs["input_ids"] == self.tokenizer.mask_token_id).cumsum(1).argmax(1)
 
         def keep_masks(_module: Any, _inputs: Any, output: Any) -> None:
-            # The vocabulary's projection costs as much as all the layers, and only the mask needs it.
+            # Projecting a token on the vocabulary costs as much as all its layers, and only the mask needs it.
             output.last_hidden_state = output.last_hidden_state[torch.arange(len(rows)), at, None]
 
         with self.model.base_model.register_forward_hook(keep_masks):

@@ -1,22 +1,26 @@
-"""Marking with the lexicon: vet a green substitute for each red word, then make the fewest and safest edits."""
+"""Marking with the lexicon: vet the green substitutes of each red word, then make the safest few edits."""
 
 from bisect import bisect, insort
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..detection.statistics import green_needed
 from ..scheme import Colouring, Units
+from ..scores import DEFAULT_ALPHA
 from .editing import labels_survive, splice, substitute, tokens_at
+from .embedding import in_original, prepare
 from .lexicon import Form, Lexicon
 from .lexicon_reader import LexiconReader
+from .protection import lock_structure
 from .request import Edit, EmbedOptions
 from .scheme import Parsed
 from .synonym_fit import Gap, load_fit
-from .synonym_guards import VERB_SLOTS, Usage, parse_guards
+from .synonym_guards import ECHO, Usage, around, parse_guards, verb_slot
 
 if TYPE_CHECKING:
     from .synonym import SynonymSettings
@@ -25,11 +29,10 @@ BLOCK = 1800
 """Characters, about 300 words, that reach the target on their own."""
 STRETCH = 300
 """Characters that take turns to be edited, so that the mark is spread over a block."""
-REACH = 60
-"""Characters on each side of a word that the language model reads."""
-# Where the original has no score to compare with, it is taken to have this one.
-TYPICAL = -2.0
+REACH = 10
+"""Tokens on each side of a word that the language model reads."""
 LATE = 4.0
+"""What a set marked "late" adds to its cost when edits are put in order: it is right, but stiff."""
 
 
 @dataclass
@@ -45,24 +48,40 @@ class Candidate:
     def flags(self) -> frozenset[str]:
         return parse_guards(self.form.entry.guards).flags
 
+    @property
+    def has_label(self) -> bool:
+        """A connective that becomes a phrase has no tag to keep."""
+        words = self.edits[-1].old + self.edits[-1].new
+        return "anytag" not in self.flags and (self.form.entry.kind != "phrase" or words.isalpha())
 
+
+@dataclass
 class Marker:
-    def __init__(
-        self,
-        lexicon: Lexicon,
-        reader: LexiconReader,
-        colouring: Colouring,
-        settings: "SynonymSettings",
-        options: EmbedOptions,
-    ) -> None:
-        self.lexicon, self.reader, self.colouring = lexicon, reader, colouring
-        self.settings, self.options = settings, options
+    lexicon: Lexicon
+    reader: LexiconReader
+    colouring: Colouring
+    settings: "SynonymSettings"
+    options: EmbedOptions
 
     def mark(self, texts: Sequence[Parsed]) -> list[list[Edit]]:
         vetted: dict[Parsed, list[Candidate]] = {text: [] for text in texts}
         for candidate in self.vet([each for text in texts for each in self.candidates(text)]):
             vetted[candidate.text].append(candidate)
-        return [[trim(edit) for edit in self.choose(text, vetted[text])] for text in texts]
+        edits = {text: [trim(edit) for edit in self.choose(text, vetted[text])] for text in texts}
+
+        # `embed` leaves a watermarked text alone, but takes up a weak one again, and a veto may fall the other
+        # way beside new words. So that marking twice changes nothing, that second try is made now.
+        if weak := [text for text in texts if edits[text] and self.could_improve(text, edits[text])]:
+            drafts = [splice(text.original, in_original(text, edits[text])) for text in weak]
+            parsed = prepare([(draft, lock_structure(draft)) for draft in drafts], self.options)
+            for text, more in zip(weak, self.mark(parsed), strict=True):
+                edits[text] += before_edits(edits[text], more)
+        return [edits[text] for text in texts]
+
+    def could_improve(self, text: Parsed, edits: list[Edit]) -> bool:
+        [units] = self.reader.read([splice(text.text, edits)])
+        green = self.colouring.green(units)[np.unique(units.ids, return_index=True)[1]]
+        return int(green.sum()) < min(len(green), green_needed(len(green), 0.5, DEFAULT_ALPHA))
 
     def candidates(self, text: Parsed) -> Iterator[Candidate]:
         """The green substitutes of each red word that the guards let go."""
@@ -74,38 +93,37 @@ class Marker:
             form = self.reader.forms[found.forms[position]]
             start, end = int(found.starts[position]), int(found.ends[position])
             span = tokens_at(text.doc, start, end)
-            if usage.objection(span, form):
+            if (span.start_char, span.end_char) != (start, end) or usage.objection(span, form):
                 continue
-            slot = VERB_SLOTS[span[0].tag_] if form.entry.kind == "verb" else form.slot
+            slot = verb_slot(span[0]) if form.entry.kind == "verb" else form.slot
             spellings = [self.lexicon.inflect(member, slot) for member in form.entry.members]
             if spellings[form.member] != form.text:
                 continue
-            others = np.arange(len(spellings), dtype=np.uint8) + (choices[position] - form.member)
-            for member in np.flatnonzero(self.colouring.green(Units(ids[[position] * len(others)], others))):
+            members = np.arange(len(spellings), dtype=np.uint8) + (choices[position] - form.member)
+            for member in np.flatnonzero(
+                self.colouring.green(Units(ids[[position] * len(members)], members))
+            ):
                 word = spellings[member].replace(" ,", ",")
-                edits = substitute(text, start, end, word)
-                if edits and not (form.entry.kind != "phrase" and usage.echoes(span, word)):
+                # An echo would give "safe and safe", or erase a distinction that the sentence draws.
+                is_echo = form.entry.kind != "phrase" and word in around(span, ECHO)
+                if not is_echo and (edits := substitute(text, start, end, word)):
                     yield Candidate(text, position, form, edits)
 
     def vet(self, candidates: list[Candidate]) -> list[Candidate]:
         """Those that keep their tag and label, and that the language model finds likely enough."""
-        parsed = [
-            each for each in candidates if each.form.entry.kind != "phrase" and "anytag" not in each.flags
-        ]
-        for each, holds in zip(parsed, labels_survive([(c.text, c.edits) for c in parsed]), strict=True):
+        labelled = [each for each in candidates if each.has_label]
+        for each, holds in zip(labelled, labels_survive([(c.text, c.edits) for c in labelled]), strict=True):
             each.cost = 0.0 if holds else np.inf
         judged = [each for each in candidates if each.cost == 0 and "free" not in each.flags]
-        gaps = [gap_of(each) for each in judged]
-        scores = load_fit(self.settings.model, self.settings.revision).scores(gaps)
-        for each, gap, (new, old) in zip(judged, gaps, scores, strict=True):
-            each.cost = (old if gap.old else TYPICAL) - new
+        fit = load_fit(self.settings.model, self.settings.revision)
+        for each, cost in zip(judged, fit.costs([gap_of(each) for each in judged]), strict=True):
+            each.cost = cost
         return [each for each in candidates if each.cost <= self.settings.max_cost]
 
     def choose(self, text: Parsed, candidates: list[Candidate]) -> list[Edit]:
         found = self.reader.positions(text.text)
         green = self.colouring.green(found.units)
-        count = max(1, round(len(text.text) / BLOCK))
-        blocks = (found.starts * count // len(text.text)).tolist()
+        blocks = (found.starts * max(1, round(len(text.text) / BLOCK)) // len(text.text)).tolist()
         # A unit counts at its first occurrence in a block, as it would in an excerpt.
         firsts: dict[tuple[int, int], int] = {}
         for position, unit in enumerate(zip(blocks, found.units.ids.tolist(), strict=True)):
@@ -115,28 +133,28 @@ class Marker:
         for position in firsts.values():
             lacking[blocks[position]] -= int(green[position])
 
-        red, edits = set(firsts.values()), list[Edit]()
+        open_positions, edits = set(firsts.values()), list[Edit]()
         for each in in_turns(candidates):
-            block = blocks[each.position]
-            if each.position in red and lacking[block] > 0 and self.is_local(text.text, edits, each.edits):
-                red.remove(each.position)
-                lacking[block] -= 1
+            is_needed = each.position in open_positions and lacking[blocks[each.position]] > 0
+            if is_needed and self.is_local(text.text, edits, each.edits):
+                open_positions.remove(each.position)
+                lacking[blocks[each.position]] -= 1
                 for edit in each.edits:
                     insort(edits, edit)
         return edits
 
     def is_local(self, text: str, made: list[Edit], edits: list[Edit]) -> bool:
-        """Whether the detector reads the same units after the edit, with one other choice.
+        """Whether the detector reads the same units after `edits`, with one other choice.
 
         A substitute can complete a phrase, or be the neighbour that another word's limits name.
         """
         start, end = max(0, edits[0].start - 200), edits[-1].end + 200
-        low, high = (bisect(made, at, key=lambda edit: edit.start) for at in (start, end - 50))
+        low, high = (bisect(made, at, key=lambda edit: edit.start) for at in (start - 1, end - 50))
         near = made[low:high]
-        if any(old.start < edits[-1].end and edits[0].start < old.end for old in near):
+        if any(other.start < edits[-1].end and edits[0].start < other.end for other in near):
             return False
         old, new = self.reader.read([splice(text, each, start, end) for each in (near, near + edits)])
-        return np.array_equal(old.ids, new.ids) and np.count_nonzero(old.choices != new.choices) == 1
+        return np.array_equal(old.ids, new.ids) and int(np.sum(old.choices != new.choices)) == 1
 
 
 def in_turns(candidates: list[Candidate]) -> list[Candidate]:
@@ -151,8 +169,21 @@ def in_turns(candidates: list[Candidate]) -> list[Candidate]:
     return sorted(sorted(candidates, key=lambda each: each.cost + LATE * ("late" in each.flags)), key=turn)
 
 
+def before_edits(made: list[Edit], later: list[Edit]) -> list[Edit]:
+    """Edits of a text that already holds `made`, with offsets into the text without them."""
+    shifts = [0, *accumulate(len(edit.new) - len(edit.old) for edit in made)]
+    ends = [edit.end + shift for edit, shift in zip(made, shifts[1:], strict=True)]
+    moved = []
+    for edit in later:
+        passed = bisect(ends, edit.start)
+        edit = replace(edit, start=edit.start - shifts[passed], end=edit.end - shifts[passed])
+        if passed == len(made) or edit.end <= made[passed].start:
+            moved.append(edit)
+    return moved
+
+
 def trim(edit: Edit) -> Edit:
-    """Leave out the words at either end that don't change: "based on" to "based upon" edits one word."""
+    """Leave out the words at either end that stay: "for example" to "for instance" edits one word."""
     old, new = edit.old.split(" "), edit.new.split(" ")
     start, end = edit.start, edit.end
     while min(len(old), len(new)) > 1 and old[0] == new[0]:
@@ -167,20 +198,8 @@ def trim(edit: Edit) -> Edit:
 def gap_of(candidate: Candidate) -> Gap:
     """The edited words around the substitute's first word, which is taken out."""
     text, edit = candidate.text.text, trim(candidate.edits[-1])
-    sentence = tokens_at(candidate.text.doc, edit.start, edit.end).sent
-    start = max(
-        sentence.start_char,
-        text.find(" ", max(0, edit.start - REACH), edit.start) + 1 if edit.start > REACH else 0,
-    )
-    end = min(
-        sentence.end_char,
-        text.rfind(" ", edit.end, edit.end + REACH) if len(text) > edit.end + REACH else len(text),
-    )
+    span = tokens_at(candidate.text.doc, edit.start, edit.end)
+    window = span.doc[max(span[0].sent.start, span.start - REACH) : min(span[-1].sent.end, span.end + REACH)]
     word, space, rest = edit.new.partition(" ")
-    before = splice(text, candidate.edits[:-1], min(start, candidate.edits[0].start), edit.start)
-    return Gap(
-        before,
-        space + rest + text[edit.end : max(end, edit.end)],
-        word,
-        "" if rest or " " in edit.old else edit.old,
-    )
+    before, after = text[window.start_char : edit.start], space + rest + text[edit.end : window.end_char]
+    return Gap(before, after, word, "" if rest or " " in edit.old else edit.old)
