@@ -53,6 +53,13 @@ def in_line(*conditions: ColumnElement[bool]) -> Select[int]:
     )
 
 
+_waiting = select(chunks.c.id).where(chunks.c.state == "pending").limit(1)
+
+
+def any_waiting(connection: Connection) -> bool:
+    return connection.scalar(_waiting) is not None
+
+
 def next_of_job(connection: Connection, job: str) -> Record | None:
     more = chunks.c.start, chunks.c.stop, chunks.c.attempts
     return connection.execute(in_line(chunks.c.job == job).add_columns(*more).limit(1)).first()

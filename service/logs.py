@@ -21,7 +21,9 @@ def explained(error: BaseException) -> str:
 
 def _message(record: logging.LogRecord) -> str:
     error = record.exc_info and record.exc_info[1]
-    return f"{record.getMessage().strip()}: {explained(error)}" if error else record.getMessage().strip()
+    if not error or record.name.startswith(("celery", "kombu")):  # Their messages already name the cause.
+        return record.getMessage().strip()
+    return f"{record.getMessage().strip()}: {explained(error)}"
 
 
 class JsonLines(logging.Formatter):

@@ -83,7 +83,7 @@ def _transport(settings: Settings) -> dict[str, Any]:
     folder.mkdir(parents=True, exist_ok=True)
     folders = dict.fromkeys(("data_folder_in", "data_folder_out", "control_folder"), str(folder))
     return {
-        "broker_url": "filesystem://",
+        "broker_url": "filesystem://localhost",
         "broker_transport": f"{__name__}:Transport",
         "broker_transport_options": {"polling_interval": 0.01, **folders},
     }

@@ -49,6 +49,8 @@ class Dispatcher:
         """Keep a message out for the first few chunks of each lane that a worker serves."""
         lost_after = self.store.settings.lease_seconds
         with self.store.db.read() as connection:
+            if not chunks.any_waiting(connection):
+                return
             slots = presence.slots(connection)
             due = [
                 (f"{queue}.{lane}", chunk)

@@ -258,6 +258,7 @@ def suite(
     for index, (kind, name) in enumerate(plan):
         if index and plan[index - 1][0] != kind:
             run.settle()
+        stage.cpu_workers = 2 if kind in ("detect", "audit") else 1  # Loading models twice only takes time.
         with stage.log.open("a") as log:
             print(json.dumps({"fault": name, "during": kind, "number": index + 1}), file=log)
         run.inflict(kind, name, wait=run.chance.random() >= overlap)

@@ -48,7 +48,8 @@ class Stage(ExitStack):
             self.callback(subprocess.run, ["umount", "--lazy", disk], check=True)
         self.port, self.redis_port = servers.free_port(), servers.free_port()
         serve = (*WIREMARK, "serve", "--port", str(self.port))
-        self.commands = {"api": (*serve, "--device", "cpu", "--cpu-workers", "2")}
+        self.commands = {"api": (*serve, "--device", "cpu", "--cpu-workers", "{}")}
+        self.cpu_workers = 2
         self.postgres: servers.Postgres | None = None
         values: dict[str, object] = {
             "home": disk / "home",
@@ -75,7 +76,7 @@ class Stage(ExitStack):
                 ),
                 "api": (*serve, "--no-workers"),
                 "dispatcher": (*WIREMARK, "dispatcher"),
-                "cpu": (*worker, "cpu", "--concurrency", "2"),
+                "cpu": (*worker, "cpu", "--concurrency", "{}"),
                 "gpu": (*worker, "gpu"),
             }
         self.settings = Settings.model_validate(values)
@@ -91,6 +92,7 @@ class Stage(ExitStack):
                 self.postgres.start()
         for name, command in self.commands.items():
             if name not in self.running or self.running[name].poll() is not None:
+                command = tuple(str(self.cpu_workers) if word == "{}" else word for word in command)
                 with self.log.open("ab") as output:
                     shown = subprocess.DEVNULL if name == "redis" else output
                     self.running[name] = subprocess.Popen(
