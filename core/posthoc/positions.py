@@ -43,8 +43,8 @@ FUNCTION_WORDS = {
     "cc": word_set("but yet"),
     "mark": word_set("because since as although though while whilst whereas"),
     "det": word_set("the this that these those a an"),
-    "nsubj": word_set("that which this these"),
-    "nsubjpass": word_set("that which this these"),
+    "nsubj": word_set("that which this these those"),
+    "nsubjpass": word_set("that which this these those"),
     "prep": word_set("""
         about regarding concerning across among amongst around at between by during for in inside into
         on onto over through throughout toward towards under upon via with within
@@ -91,11 +91,11 @@ def replaceable(token: "Token") -> bool:
 
 
 def dictated(token: "Token") -> bool:
-    """Whether its neighbours leave no choice: "rely on", "for example", "the best", ", which"."""
+    """Whether its neighbours leave no choice: "rely on", "for example", "by 10%", "the best"."""
     before, after = token.doc[max(0, token.i - 1)], token.doc[min(token.i + 1, len(token.doc) - 1)]
     if token.dep_ == "prep":
         governed = token.head == before and before.pos_ in ("VERB", "ADJ")
-        return governed or (after.head == token and after.lower_ in IDIOMS)
+        return governed or after.pos_ == "NUM" or (after.head == token and after.lower_ in IDIOMS)
     if token.dep_ == "det":
         return after.tag_ in ("JJS", "RBS") or after.lower_ in ("same", "other", "few", "lot", "following")
     return token.tag_ == "WDT" and before.pos_ == "PUNCT"

@@ -10,9 +10,11 @@ from .request import Edit
 
 # An edit that costs no more than this nearly always reads well.
 GOOD = 0.0
-# Doubtful edits go only as far as the first of these that they can reach. Each leaves a little room, as the
-# edited text may parse differently.
-LEVELS = (DEFAULT_ALPHA / 3, DEFAULT_ALPHA, POSSIBLE_ALPHA / 2)
+# A mark at this p is still found at 1% false positives.
+FAINT = 0.005
+# Doubtful edits go only as far as the first of these that they can reach, and are not made if they reach none.
+# The levels leave a little room, as the edited text may parse differently.
+LEVELS = (DEFAULT_ALPHA / 3, DEFAULT_ALPHA, POSSIBLE_ALPHA / 2, FAINT, 4 * FAINT)
 
 
 class Unit(NamedTuple):
@@ -32,7 +34,7 @@ def select(options: list[Option], units: dict[int, Unit], gamma: float, target_p
     """`units` are the passage's positions, by token."""
     steps = list(improvements(options, units, gamma))
     evidence = [log_p(*counts(units), gamma), *(after for _, after in steps)]
-    needed = next((math.log(p) for p in LEVELS if evidence[-1] <= math.log(p)), -math.inf)
+    needed = next((math.log(p) for p in LEVELS if evidence[-1] <= math.log(p)), 0.0)
     edits = []
     for (option, _), before in zip(steps, evidence, strict=False):
         if before <= math.log(target_p) or (option.cost > GOOD and before <= needed):

@@ -15,7 +15,7 @@ from .paraphraser import Candidate, Paraphraser, Sentence
 from .positions import positions, previous, unit_ids
 from .request import Edit
 from .scheme import Parsed
-from .selection import Option, Unit, select, strongest
+from .selection import FAINT, Option, Unit, select, strongest
 
 if TYPE_CHECKING:
     from spacy.tokens import Token
@@ -31,9 +31,8 @@ SIMILARITY = 20
 FLUENCY = 0.7
 # A poor function word spoils the grammar and seldom the facts, so it may cost this much more.
 GRAMMAR_SLACK = 10.0
-# A passage that would stay above this p, and so be missed at 1% false positives, may use substitutes
-# that cost this much more, until it gets there.
-FAINT, LAST_RESORT = 0.005, 10.0
+# A passage that would stay above `FAINT` may use substitutes that cost this much more, until it gets there.
+LAST_RESORT = 10.0
 # Tokens on each side of a gap that the masked model reads.
 GAP_REACH, GAP_CHARACTERS = 12, 80
 # What the masked model would give a word that it knows only in pieces.

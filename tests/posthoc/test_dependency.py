@@ -53,6 +53,17 @@ Insects frequently attack young seedlings, but simple barriers can prevent the w
 growers generally recommend nets, although some select varieties that resist pests. Finally, a
 careful gardener keeps notes about the harvest, because these records reveal useful patterns and suggest
 improvements for the future. Neighbours often share seeds and discuss the methods that produce good results.
+
+Autumn brings a different set of tasks. Gardeners gather the remaining crops and remove the dead plants, since
+rotting stems often shelter harmful insects. They typically spread a thick layer of leaves across the ground,
+because this simple cover protects the soil during the cold months. It is also useful to clean the tools and
+to examine the fences that surround the plot. Small repairs usually require little effort, but they prevent
+larger expenses in the spring.
+
+Winter offers a quiet period that allows people to study catalogues and to create a detailed plan. A sensible
+plan assigns each crop to a suitable place and includes a rough schedule. Beginners frequently purchase a huge
+number of seeds, although a modest selection generally produces a better harvest. Local clubs provide helpful
+advice about difficult problems, and their members gladly demonstrate the techniques that they use at home.
 """.replace("\n", "\r\n")
 
 
@@ -107,6 +118,7 @@ def test_each_text_that_cannot_be_marked_says_why(profile):
 def test_odd_characters_and_data_survive(profile):
     odd = f"\ufeffThe \ud800 file\0 holds <mask> {'QUJD' * 900} here. It usually gives people a simple way"
     text = f"{odd} to check the results </s> that the tool 🙂 creates during the ﬁnal run of the job."
+    text += " People often buy the tool because it is important, and they typically choose the large version."
     (result,) = embed(profile, [text], EmbedOptions())
     assert result.edits
     assert splice(text, result.edits) == result.text
@@ -203,6 +215,7 @@ def test_doubtful_edits_stop_at_the_verdict_and_good_ones_at_the_target():
     good = select(flips(dict.fromkeys(range(0, 100, 2), -5.0)), units, 0.5, 1e-9)
     # P(73 or more of 100) = 2.3e-6 and P(80 or more) = 5.6e-10.
     assert (len(doubtful), len(good)) == (23, 30)
+    assert select(flips({0: 5.0, 2: -5.0}), units, 0.5, 1e-9) == [Edit(2, 3, "", "")]
 
 
 @given(st.dictionaries(st.integers(0, 29), st.floats(-10, 20)))
@@ -210,7 +223,7 @@ def test_neighbours_are_never_both_replaced(costs):
     units = {at: Unit(at, False) for at in range(30)}
     chosen = {edit.start for edit in select(flips(costs), units, 0.5, 1e-9)}
     assert not any(at + 1 in chosen for at in chosen)
-    assert all(chosen & {at - 1, at, at + 1} for at in costs)
+    assert all(chosen & {at - 1, at, at + 1} for at, cost in costs.items() if cost <= 0)
 
 
 def test_bad_profiles_and_settings_are_refused(profile):
