@@ -23,6 +23,9 @@ PLANNING = Cut(-1, 0, 0)
 """An audit's first chunk, which lists the corpus and adds the others."""
 
 
+OPEN = ("pending", "leased")
+
+
 class Lease(NamedTuple):
     id: int
     fence: int
@@ -106,7 +109,7 @@ def renew(connection: Connection, lease: Lease, seconds: float) -> None:
 
 
 def release(connection: Connection, lease: Lease) -> None:
-    _fenced(connection, lease, state="pending", published=None)
+    _fenced(connection, lease, state="pending", published=None, holder=None)
 
 
 def _attempts_plus(more: int) -> ColumnElement[int]:
@@ -115,8 +118,9 @@ def _attempts_plus(more: int) -> ColumnElement[int]:
 
 def refund(connection: Connection, lease: Lease) -> None:
     """Don't count an attempt, even if the chunk has been taken back since."""
-    unfinished = update(chunks).where(chunks.c.id == lease.id, chunks.c.state.in_(("pending", "leased")))
-    connection.execute(unfinished.values(attempts=_attempts_plus(-1)))
+    unfinished = update(chunks).where(chunks.c.id == lease.id, chunks.c.state.in_(OPEN))
+    holder = case((chunks.c.fence == lease.fence, None), else_=chunks.c.holder)
+    connection.execute(unfinished.values(attempts=_attempts_plus(-1), holder=holder))
 
 
 def complete(connection: Connection, lease: Lease, items: int, errors: int) -> None:
@@ -126,7 +130,15 @@ def complete(connection: Connection, lease: Lease, items: int, errors: int) -> N
 
 def split(connection: Connection, lease: Lease, cuts: Sequence[Cut], attempts: int) -> None:
     """Replace a chunk by smaller ones."""
-    _fenced(connection, lease, state="pending", published=None, attempts=attempts, **cuts[0]._asdict())
+    _fenced(
+        connection,
+        lease,
+        state="pending",
+        published=None,
+        holder=None,
+        attempts=attempts,
+        **cuts[0]._asdict(),
+    )
     rest = {"queue": lease.queue, "lane": lease.lane, "attempts": attempts, "errors": lease.errors}
     add(connection, lease.job, cuts[1:], state="pending", **rest)
     connection.execute(
@@ -151,20 +163,19 @@ def any_expired(connection: Connection) -> bool:
     return connection.scalar(_expired.limit(1)) is not None
 
 
-def _take_back(connection: Connection, which: ColumnElement[bool], blame: int) -> Sequence[Row[int, str]]:
-    statement = (
-        update(chunks).where(which).values(state="pending", published=None, attempts=_attempts_plus(blame))
-    )
+def _take_back(connection: Connection, which: ColumnElement[bool], **values: Any) -> Sequence[Row[int, str]]:
+    statement = update(chunks).where(which).values(state="pending", published=None, **values)
     return connection.execute(statement.returning(chunks.c.id, chunks.c.job)).all()
 
 
 def take_back_expired(connection: Connection) -> Sequence[Row[int, str]]:
-    return _take_back(connection, _unlocked(_expired), 0)
+    return _take_back(connection, _unlocked(_expired))
 
 
 def take_back_from(connection: Connection, holder: str, blame: int) -> Sequence[Row[int, str]]:
-    """The chunks of a process that has ended, each with `blame` more attempts counted."""
-    return _take_back(connection, (chunks.c.state == "leased") & (chunks.c.holder == holder), blame)
+    """The chunks of a process that has ended, expired or not, each with `blame` more attempts counted."""
+    its_own = chunks.c.state.in_(OPEN) & (chunks.c.holder == holder)
+    return _take_back(connection, its_own, holder=None, attempts=_attempts_plus(blame))
 
 
 def unpublished(connection: Connection, queue: str, lane: str, window: int, lost_after: float) -> list[int]:

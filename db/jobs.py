@@ -96,7 +96,7 @@ def reopen(connection: Connection, job: str) -> int:
             or_(chunks.c.state == "cancelled", (chunks.c.state == "done") & (chunks.c.errors > 0)),
             select(jobs.c.id).where(jobs.c.id == job, jobs.c.state.in_(ENDED), jobs.c.has_inputs).exists(),
         )
-        .values(state="pending", attempts=0, published=None)
+        .values(state="pending", attempts=0, published=None, holder=None)
     ).rowcount
     if number:
         connection.execute(

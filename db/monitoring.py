@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, func, select
 
+from .chunks import OPEN
 from .database import Now, Record
 from .schema import chunks, incidents, jobs, outbox, tallies
 
@@ -16,7 +17,7 @@ def backlog(connection: Connection) -> Sequence[Record]:
         (Now() - func.min(jobs.c.created)).label("seconds"),
     )
     by = chunks.c.queue, chunks.c.lane
-    query = select(*by, *figures).join_from(chunks, jobs).where(chunks.c.state.in_(("pending", "leased")))
+    query = select(*by, *figures).join_from(chunks, jobs).where(chunks.c.state.in_(OPEN))
     return connection.execute(query.group_by(*by)).all()
 
 

@@ -186,7 +186,7 @@ chunks = Table(
     required("errors", Integer, server_default="0"),
     Column("published", Double),
     Column("lease_ends", Double),
-    Column("holder", Text),  # the supervised process that last leased it
+    Column("holder", Text),  # the supervised process that has yet to account for its attempt
     Index("chunks_of_job", "job", "state", "start"),
     Index("chunks_in_line", "state", "queue", "lane", "start", "id"),
     sqlite_autoincrement=True,  # A stale message or lease must never match a later chunk.

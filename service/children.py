@@ -118,7 +118,7 @@ def _wait(children: Sequence[Child], seconds: float) -> None:
 @contextmanager
 def supervised(name: str, blame: str, stopping: threading.Event) -> Iterator[Store]:
     """A child's life. `stopping` is set when it should take no more chunks."""
-    faulthandler.enable()
+    faulthandler.enable(all_threads=False)
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     opened: list[Store] = []
     threading.Thread(target=_leave_when_dismissed, args=[name, stopping, opened], daemon=True).start()

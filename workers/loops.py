@@ -24,12 +24,18 @@ class Loop(threading.Thread):
         self._stopping, self._woken = threading.Event(), threading.Event()
 
     def run(self) -> None:
+        failing = ""  # An outage is logged when it begins and ends, not at every try.
         while not self._stopping.is_set():
             try:
                 self._step()
+                if failing:
+                    log.info("%s works again", self.name)
+                failing = ""
             except Exception as error:
                 reason = f"the broker: {error}" if isinstance(error, BrokerError) else logs.explained(error)
-                log.warning("%s failed, and will be tried again: %s", self.name, reason)
+                if reason != failing:
+                    log.warning("%s failed, and will be tried again: %s", self.name, reason)
+                failing = reason
                 self._stopping.wait(AFTER_FAILURE_SECONDS)
             self._woken.wait(self._seconds)
             self._woken.clear()

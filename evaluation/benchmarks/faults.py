@@ -197,7 +197,9 @@ class Run:
             yield f"jobs that nobody asked for: {extra}"
         log = self.stage.log.read_text(errors="replace")
         yield from (
-            f"the log holds {sign!r}" for sign in ("internal error", "Traceback", "ferry") if sign in log
+            f"the log holds {sign!r}"
+            for sign in ("internal error", "Traceback", "ASGI", "ferry")
+            if sign in log
         )
 
     def _check(self, order: Order, id: str, reference: LocalClient) -> str | None:
