@@ -16,6 +16,7 @@ from . import (
     report_key,
     retention,
     schedules,
+    status,
     tokens,
     transfer,
     webhooks,
@@ -62,6 +63,7 @@ class Client(ABC):
     cancel = Method(jobs.cancel_job)
     retry = Method(jobs.retry_job)
     evidence = Method(evidence.get_evidence)
+    status = Method(status.get_status)
     report_key = Method(report_key.get_report_key)
 
     history_page = Method(history.search_history)
