@@ -29,6 +29,10 @@ PIECE_BYTES = 1 << 20
 log = logging.getLogger(__name__)
 
 
+class Unavailable(WiremarkError):
+    """The server or its database is away, perhaps only for a restart."""
+
+
 @cache
 def _adapter(returns: Any) -> TypeAdapter[Any]:
     return TypeAdapter(returns)
@@ -36,7 +40,7 @@ def _adapter(returns: Any) -> TypeAdapter[Any]:
 
 class HttpClient(Client):
     patience = 600.0
-    """How many seconds a request may spend waiting for the token's limits to let it through."""
+    """How many seconds a request may spend waiting for the token's limits, and `wait` for a restart."""
 
     def __init__(self, url: str, token: str) -> None:
         if not url.startswith(("http://", "https://")):
@@ -78,9 +82,7 @@ class HttpClient(Client):
                 reply.read()
         except httpx2.HTTPError as error:
             server = self._http.base_url.netloc.decode()
-            raise WiremarkError(
-                f"cannot reach the server at {server} ({error}); check WIREMARK_URL"
-            ) from None
+            raise Unavailable(f"cannot reach the server at {server} ({error}); check WIREMARK_URL") from None
         try:
             detail = reply.json()["detail"]
         except (ValueError, KeyError, TypeError):
@@ -88,6 +90,8 @@ class HttpClient(Client):
         if reply.status_code == STATUS[TooMany]:
             seconds = reply.headers.get("retry-after", "")
             raise TooMany(detail, max(int(seconds), 1) if seconds.isdecimal() else 1)
+        if reply.status_code in (502, 503, 504):
+            raise Unavailable(detail)
         raise ERRORS.get(reply.status_code, WiremarkError)(detail)
 
     def call(self, operation: Operation[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -115,14 +119,21 @@ class HttpClient(Client):
         return Job.model_validate_json(reply)
 
     def wait(self, job: str, progress: Progress | None = None) -> Job:
-        found = self.job(job)
+        found, heard = self.job(job), time.monotonic()
         while not found.ended:
             if progress:
                 progress(found)
             seconds = 0.5 if progress else 30
-            found = Job.model_validate_json(
-                self._request("GET", f"/jobs/{job}/wait", params={"wait": seconds})
-            )
+            try:
+                reply = self._request("GET", f"/jobs/{job}/wait", params={"wait": seconds})
+                found, heard = Job.model_validate_json(reply), time.monotonic()
+            except Unavailable as error:
+                if time.monotonic() - heard > self.patience:
+                    raise Unavailable(
+                        f"{error}; the job is kept, so run `wiremark job wait {job}` later"
+                    ) from None
+                found.waiting_for = f"the server: {error}"
+                time.sleep(1)
         return found
 
     def report(self, job: str, options: ReportOptions | None = None) -> Iterator[bytes]:

@@ -93,10 +93,16 @@ class Stage(ExitStack):
         for name, command in self.commands.items():
             if name not in self.running or self.running[name].poll() is not None:
                 command = tuple(str(self.cpu_workers) if word == "{}" else word for word in command)
+                own_home = {} if name == "api" else {"WIREMARK_HOME": str(self.folder / name)}
                 with self.log.open("ab") as output:
                     shown = subprocess.DEVNULL if name == "redis" else output
                     self.running[name] = subprocess.Popen(
-                        command, env=self._environment, cwd=self.folder, stdout=shown, stderr=shown
+                        command,
+                        env=self._environment | own_home,
+                        cwd=self.folder,
+                        stdout=shown,
+                        stderr=shown,
+                        start_new_session=True,
                     )
 
     def family(self, name: str) -> list[psutil.Process]:
