@@ -156,9 +156,9 @@ def _assigned() -> re.Pattern[str]:
 
 
 def _unmask(text: str) -> tuple[str, int]:
-    """Read look-alikes as Latin in words with Latin letters, and in words of look-alikes after those."""
+    """Read look-alikes as Latin in words with Latin letters, and in words of look-alikes among those."""
     count = 0
-    among_latin = False
+    among_latin = all(_DISGUISABLE.fullmatch(match[0]) for match in _WORD.finditer(text))
 
     def word(match: re.Match[str]) -> str:
         nonlocal count, among_latin

@@ -1,4 +1,4 @@
-"""Whether real `ssgw` marks are found in copies, and as passages of long human documents."""
+"""Whether real marks are found in copies, and as passages of long human documents."""
 
 import random
 import re
@@ -18,6 +18,8 @@ from ...core.detection.groups import group_flags
 from ...core.errors import WiremarkError
 from ...core.generation.engine import Engine
 from ...core.generation.request import Request
+from ...core.posthoc.embedding import embed
+from ...core.posthoc.request import EmbedOptions
 from ...core.profile import Profile
 from ...core.profiles import create_profile
 from ...core.scores import Score, Verdict
@@ -71,9 +73,8 @@ def copies(detector: Detector, marked: list[str]) -> None:
         click.echo(f"  {name:22} same verdict {kept}, same score {same}, least share of z {least:.1%}")
 
 
-def passages(detector: Detector, marked: list[str], prose: list[str]) -> None:
+def passages(detector: Detector, tokenizer: Tokenizer, marked: list[str], prose: list[str]) -> None:
     """Each marked text is put into ten documents, at a random word."""
-    tokenizer = Tokenizer.from_str(detector.profiles[0].tokenizer or "")
     chance = random.Random(0)
     found, overlaps = [], []
     for passage in marked * 10:
@@ -87,7 +88,8 @@ def passages(detector: Detector, marked: list[str], prose: list[str]) -> None:
         found.append(score.verdict is Verdict.WATERMARKED)
         overlaps.append(len(truth & spans) / len(truth | spans))
     click.echo(
-        f"passages: {np.mean(found):.1%} of {len(found)} flagged, median overlap {np.median(overlaps):.3f}, "
+        f"{detector.profiles[0].scheme} passages of {np.mean([len(text.split()) for text in marked]):.0f} words: "
+        f"{np.mean(found):.1%} of {len(found)} flagged, median overlap {np.median(overlaps):.3f}, "
         f"tenth percentile {np.quantile(overlaps, 0.1):.3f}"
     )
 
@@ -113,8 +115,16 @@ def main(data: Path, count: int, cache: Path | None) -> None:
     genres = held_out(data)
     prose = [text for genre in ("news", "web", "fiction", "forum", "essays") for text in genres[genre]]
     copies(detector, marked)
-    passages(detector, marked, prose)
     groups(detector, marked, prose)
+    tokenizer = Tokenizer.from_str(profile.tokenizer or "")
+    passages(detector, tokenizer, marked, prose)
+    profile = create_profile("benchmark", "synonym")
+    edited = [
+        each.text
+        for each in embed(profile, genres["gpt4"][:count], EmbedOptions())
+        if not isinstance(each, WiremarkError)
+    ]
+    passages(Detector([profile]), tokenizer, edited, prose)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ awkward = st.text(st.sampled_from(AWKWARD), max_size=30) | st.text(max_size=30)
         ("cafe\u0301 ｗｉｄｅ x²", "café wide x2", 0, 0),
         ("wa\u200bter\xadmark\0\ud800", "watermark", 4, 0),
         ("Thе cаt is а сорy", "The cat is a copy", 0, 6),
+        ("А cаt", "A cat", 0, 2),
         ("TNFα", "TNFa", 0, 0),
         ("❤\ufe0f 👩\u200d🔬", "❤ 👩🔬", 0, 0),
         # Assigned after Unicode 14, with a decomposition that a newer Python would apply.
