@@ -164,16 +164,26 @@ class FloatLinear(nn.Module):
 
 
 class Int8Linear(nn.Module):
+    """Weights and inputs as integers, after a Hadamard rotation that spreads outliers over 64 channels."""
+
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
+        self.rotation = torch.ones(1, 1)
+        while len(self.rotation) < 64 and weight.shape[1] % (2 * len(self.rotation)) == 0:
+            self.rotation = torch.kron(self.rotation, torch.tensor([[1.0, 1], [1, -1]]) / 2**0.5)
+        weight = self._rotate(weight)
         scales = weight.abs().amax(1).clamp_min(1e-12).double() / 127
         rounded = torch.quantize_per_channel(weight, scales, torch.zeros_like(scales).long(), 0, torch.qint8)
         self.packed, self.bias = torch.ops.quantized.linear_prepack(rounded, None), bias
 
+    def _rotate(self, x: Tensor) -> Tensor:
+        return (x.reshape(-1, len(self.rotation)) @ self.rotation).view_as(x)
+
     def forward(self, x: Tensor) -> Tensor:
+        x = self._rotate(x)
         # The kernel rounds its whole input on one scale, so each token is brought to that scale first.
         scale = x.abs().amax(-1, keepdim=True).clamp_min_(1e-12)
-        y: Tensor = torch.ops.quantized.linear_dynamic(x / scale, self.packed, True).mul_(scale)
+        y: Tensor = torch.ops.quantized.linear_dynamic(x.div_(scale), self.packed, True).mul_(scale)
         return y if self.bias is None else y.add_(self.bias)
 
 

@@ -193,11 +193,9 @@ class Engine:
         batch = self._active
         main, guide = self._logits(rows)
         bias = self.marker.bias(batch, main, guide)
-        logits = (main + bias.values).masked_fill_(self.runner.unknown, -math.inf)
-        if any(early := [sequence.written < sequence.request.min_new_tokens for sequence in batch]):
-            logits.masked_fill_(
-                upload(early, main.device, torch.bool)[:, None] & self.runner.endings, -math.inf
-            )
+        logits = (main + bias.values).index_fill_(1, self.runner.unknown, -math.inf)
+        too_early = [[-math.inf if s.written < s.request.min_new_tokens else 0] for s in batch]
+        logits[:, self.runner.endings] += upload(too_early, main.device, torch.float32)
         return torch.stack([sample(logits, batch), *(note.long() for note in bias.notes)], 1).tolist()
 
     def _logits(self, rows: Rows) -> tuple[Tensor, Tensor]:

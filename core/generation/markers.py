@@ -46,12 +46,12 @@ class Greens(GreenTable):
     def __init__(self, profile: Profile, width: int, device: torch.device) -> None:
         super().__init__(profile, width, device)
         self.device, self.blank = device, self._blank[:width]
-        self._passed_over = frozenset(self._blank.nonzero()[:, 0].tolist())
+        self.passed_over = frozenset(self._blank.nonzero()[:, 0].tolist())
 
     def previous(self, sequence: Sequence) -> int:
         """The token that the detector will pair the next one with."""
         tokens = sequence.tokens
-        return next((token for token in reversed(tokens) if token not in self._passed_over), tokens[-1])
+        return next((token for token in reversed(tokens) if token not in self.passed_over), tokens[-1])
 
     def after(self, batch: list[Sequence], among: Tensor | None = None) -> Tensor:
         """Which tokens would be green: [rows, vocabulary], or only those `among` [rows, candidates]."""

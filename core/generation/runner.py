@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM
 
 from ..errors import WiremarkError
 from ..models import cached, load_pretrained, memory, out_of_memory, prepack, shadow
-from .rows import BatchedRows, Context, Rows, SoloRows, prefill
+from .rows import BatchedRows, Context, Rows, SoloRows, prefill, upload
 from .settings import ModelSettings
 from .step import Forward, Graphs, Step, decode, trace
 
@@ -65,15 +65,12 @@ class Runner:
         with self.kernels():
             self._prepare(packable, int8)
 
-        ends = model.generation_config.eos_token_id
-        self.ends = {*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id} & {
-            *range(self.width)
-        }
-        self.endings = self._among(self.ends)
-        self.unknown = ~self._among(set(tokenizer.get_vocab().values()) | self.ends)
-
-    def _among(self, tokens: set[int]) -> Tensor:
-        return torch.tensor([token in tokens for token in range(self.width)], device=self.device)
+        ends = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
+        tokens = set(range(self.width))
+        self.ends = tokens & {*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id}
+        self.endings = upload(sorted(self.ends), self.device)
+        # Logits may be wider than the vocabulary.
+        self.unknown = upload(sorted(tokens - self.ends - set(tokenizer.get_vocab().values())), self.device)
 
     def kernels(self) -> AbstractContextManager[None]:
         # cuDNN's attention builds a plan for every new shape, and prefills come in all shapes.

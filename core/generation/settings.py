@@ -47,14 +47,15 @@ class SsgwSettings(ModelSettings):
     """Resets wait for a step that is a multiple of this, so that a batch's prefills share a call."""
 
     # Beyond the paper
-    delta_base: float = Field(default=3.0, ge=0, le=100)
+    delta_base: float = Field(default=4.0, ge=0, le=100)
     candidates: int = Field(default=50, ge=0)
     """Only this many of the model's likeliest tokens are biased; 0 means all."""
-    plausibility: float = Field(default=0.05, ge=0, le=1)
+    plausibility: float = Field(default=0.08, ge=0, le=1)
     """Only tokens at least this likely, relative to the model's favourite, are biased."""
     forced: float = Field(default=0.8, gt=0, le=1)
     """A step whose favourite is likelier than this is forced text, and gets no bias."""
-    skip_repeats: bool = True
+    skip_unscored: bool = True
+    """No bias where the detector will count nothing: a repeated pair, and the first token."""
     keep_layout: bool = True
     """White space and the end of the text keep the probability that they had."""
 
@@ -72,6 +73,6 @@ SSGW_PAPER: dict[str, Any] = {
     "candidates": 0,
     "plausibility": 0.0,
     "forced": 1.0,
-    "skip_repeats": False,
+    "skip_unscored": False,
     "keep_layout": False,
 }

@@ -56,6 +56,8 @@ class State:
     window: int
     lambda0: float
     started: bool
+    opened: bool = False
+    """Whether the text has a token of its own, for the next to make a pair with."""
     similar_run: int = 0
     certain_run: int = 0
     pairs: defaultdict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
@@ -65,7 +67,7 @@ class SsgwMarker(Marker):
     def __init__(self, settings: SsgwSettings, greens: Greens, endings: Tensor, counts: Counter[str]) -> None:
         self.settings, self.greens, self.counts = settings, greens, counts
         self.rows = 2 if settings.guidance else 1
-        self.neutral = greens.blank | endings
+        self.neutral = greens.blank.index_fill(0, endings, True)
 
     def begin(self, sequence: Sequence) -> None:
         s = self.settings
@@ -78,8 +80,8 @@ class SsgwMarker(Marker):
 
     def bias(self, batch: list[Sequence], main: Tensor, guide: Tensor) -> Bias:
         s, width = self.settings, main.shape[1]
-        states = [[sequence.mark.lambda0, sequence.mark.started] for sequence in batch]
-        lambda0, started = upload(states, main.device, torch.float32).T[..., None]
+        states = [[sequence.mark.lambda0, sequence.mark.started, sequence.mark.opened] for sequence in batch]
+        lambda0, started, opened = upload(states, main.device, torch.float32).T[..., None]
         if few := 0 < s.candidates < width:
             logits, tokens = main.topk(s.candidates)
         else:
@@ -97,8 +99,10 @@ class SsgwMarker(Marker):
         wanted &= first.top_p <= s.forced
         if s.plausibility:
             wanted &= logits >= main.gather(1, first.top) + math.log(s.plausibility)
-        if s.skip_repeats:
-            wanted &= ~self._repeats(batch, tokens)
+        if s.skip_unscored:
+            # The detector never sees the prompt, and every chat prompt ends alike: a bias on the first
+            # token would only tilt how all answers begin.
+            wanted &= opened.bool() & ~self._repeats(batch, tokens)
         bias = bias.where(wanted, 0)
         if s.keep_layout:
             bias = level(bias, logits, self.neutral[tokens], temperatures(batch, main.device))
@@ -115,7 +119,9 @@ class SsgwMarker(Marker):
     def advance(self, sequence: Sequence, token: int, notes: list[int]) -> None:
         s, (similar, certain) = self.settings, notes
         state: State = sequence.mark
-        state.pairs[self.greens.previous(sequence)].add(token)
+        if state.opened:
+            state.pairs[self.greens.previous(sequence)].add(token)
+        state.opened |= token not in self.greens.passed_over
         state.started |= not similar
         if state.started:
             sequence.guided += 1

@@ -72,12 +72,12 @@ def write(method: str, model: str, key: str, prompts: list[str], **lengths: int)
     return written
 
 
-def kept(folder: Path, name: str, make: Callable[[], list[Any]]) -> list[Any]:
-    path = folder / f"{name.replace('/', '_')}.json"
-    if not path.exists():
+def kept(folder: Path, name: str, count: int, make: Callable[[], list[Any]]) -> list[Any]:
+    path = folder / f"{name}.json"
+    if not path.exists() or len(orjson.loads(path.read_bytes())) < count:
         folder.mkdir(parents=True, exist_ok=True)
         path.write_bytes(orjson.dumps(make()))
-    return list(orjson.loads(path.read_bytes()))
+    return list(orjson.loads(path.read_bytes())[:count])
 
 
 def load(auto_class: Any, name: str) -> tuple[Any, Any]:
@@ -141,8 +141,8 @@ def tasks(data: Path, skip: int, count: int) -> Iterator[tuple[str, str, str]]:
         )
         yield (
             "JSON",
-            f'Write a JSON object with the keys "city" and "stores". {capital} has {a} stores.',
-            rf'\{{\s*"city": ?"{capital}",\s*"stores": ?"?{a}"?\s*\}}',
+            f'Write a JSON object with the keys "city" and "degrees". It is {a} degrees in {capital}.',
+            rf'\{{\s*"city": ?"{capital}",\s*"degrees": ?"?{a}"?\s*\}}',
         )
         yield "fact", f"What is the capital of {country}?", capital
         yield "sum", f"What is {a} + {b}?", rf"\b{a + b}\b"
@@ -175,16 +175,18 @@ def news(
 ) -> None:
     tokenizer = AutoTokenizer.from_pretrained(model)
     prompts, human = map(list, zip(*list(articles(data, tokenizer))[skip : skip + samples], strict=True))
-    folder = output / f"news-{Path(model).name}-{key}-{skip}-{samples}"
+    folder = output / f"news-{Path(model).name}-{key}-{skip}"
     detector = Detector([profile_for("kgw", model, key)[0]])
     click.echo(f"human: highest z {max(score.z_score for score in detector.check(human)):.1f}")
 
     def written(method: str) -> list[Row]:
         lengths = {"min_new_tokens": 200, "max_new_tokens": 200}
-        return kept(folder, method, partial(write, method, model, key, prompts, **lengths))
+        return kept(folder, method, len(prompts), partial(write, method, model, key, prompts, **lengths))
 
     def embedded(method: str) -> torch.Tensor:
-        return torch.tensor(kept(folder, f"{method}.embeddings", partial(embeddings, written(method))))
+        return torch.tensor(
+            kept(folder, f"{method}.embeddings", samples, partial(embeddings, written(method)))
+        )
 
     for method in methods:
         found = written(method)
@@ -196,7 +198,7 @@ def news(
             f"guided {fmean(row['guided'] for row in found):.0%}, repeated 4-grams {spread(repeats)}%"
         )
         if judge:
-            perplexity = kept(folder, f"{method}.perplexities", partial(perplexities, found))
+            perplexity = kept(folder, f"{method}.perplexities", samples, partial(perplexities, found))
             similarity = (embedded(method) * embedded("unmarked")).sum(1).tolist()
             line += f", perplexity {spread(perplexity)}, similarity {spread(similarity, 3)}"
         click.echo(line)
@@ -206,20 +208,26 @@ def news(
 @options
 @click.option("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
 @click.option("--samples", default=40)
-@click.option("--tokens", default=200)
+@click.option("--tokens", default=350, help="Where an answer is cut off.")
 def chat(
     data: Path, output: Path, skip: int, key: str, methods: list[str], model: str, samples: int, tokens: int
 ) -> None:
     prompts = [row["prompt"] for row in rows(data / "human/forum_eli5.jsonl")[skip : skip + samples]]
-    folder = output / f"chat-{Path(model).name}-{key}-{skip}-{samples}-{tokens}"
+    folder = output / f"chat-{Path(model).name}-{key}-{skip}-{tokens}"
+    tokenizer, detector = AutoTokenizer.from_pretrained(model), Detector([profile_for("kgw", model, key)[0]])
     for method in methods:
-        found = kept(folder, method, partial(write, method, model, key, prompts, max_new_tokens=tokens))
-        long = [row for row in found if row["tokens"] >= 200]
+        found = kept(
+            folder, method, len(prompts), partial(write, method, model, key, prompts, max_new_tokens=tokens)
+        )
+        starts = [tokenizer(row["text"]).input_ids[:200] for row in found if row["tokens"] >= 200]
+        scores = detector.check(map(tokenizer.decode, starts))
         click.echo(
             f"{method}: median length {median(row['tokens'] for row in found)}, "
-            f"z {spread([row['z'] for row in found])}, "
-            f"detected {sum(row['detected'] for row in found)} of {len(found)}, "
-            f"and {sum(row['detected'] for row in long)} of the {len(long)} that reach 200 tokens"
+            f"{sum(row['tokens'] == tokens for row in found)} cut off, "
+            f"{sum(row['detected'] for row in found)} of {len(found)} detected; "
+            f"of the {len(scores)} that reach 200 tokens, "
+            f"{sum(score.verdict is Verdict.WATERMARKED for score in scores)} detected in those 200, "
+            f"z {spread([score.z_score for score in scores])}"
         )
 
 
@@ -231,9 +239,11 @@ def forced(
     data: Path, output: Path, skip: int, key: str, methods: list[str], model: str, samples: int
 ) -> None:
     kinds, prompts, patterns = map(list, zip(*tasks(data, skip, samples), strict=True))
-    folder = output / f"forced-{Path(model).name}-{key}-{skip}-{samples}"
+    folder = output / f"forced-{Path(model).name}-{key}-{skip}"
     for method in methods:
-        found = kept(folder, method, partial(write, method, model, key, prompts, max_new_tokens=40))
+        found = kept(
+            folder, method, len(prompts), partial(write, method, model, key, prompts, max_new_tokens=40)
+        )
         right = [bool(re.search(pattern, row["text"])) for pattern, row in zip(patterns, found, strict=True)]
         each = {kind: sum(ok for k, ok in zip(kinds, right, strict=True) if k == kind) for kind in kinds}
         click.echo(f"{method}: {fmean(right):.0%} right; of {samples} each, {each}")

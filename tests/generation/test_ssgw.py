@@ -56,14 +56,17 @@ def plain_reading(model, profile, tokens, prompt_length, blank, events):
         previous = torch.tensor([token for token in tokens[:t] if token not in blank][-1:])
         likely = main >= main.topk(s.candidates or len(main)).values[-1]
         bias *= table(previous)[0] & likely & (p >= s.plausibility * p.max()) & (p.max() <= s.forced)
-        if s.skip_repeats:
+        opened = not set(tokens[prompt_length:t]) <= blank
+        if s.skip_unscored:
+            bias *= opened
             bias[[token for before, token in pairs if before == int(previous)]] = 0
         if s.keep_layout:
             neutral = torch.zeros_like(likely)
             neutral[[*blank, model.config.eos_token_id]] = True
             words = likely & ~neutral
             bias[likely & neutral] = ((p * bias.exp())[words].sum() / p[words].sum()).log()
-        pairs.add((int(previous), tokens[t]))
+        if opened:
+            pairs.add((int(previous), tokens[t]))
         yield main, guide, bias
 
 
