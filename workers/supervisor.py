@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 # So that a process that can't start doesn't spin.
 SECONDS_BETWEEN_STARTS, SECONDS_AFTER_FAILURE = 1, 5
+# These libraries would write tables and bars between the lines of JSON.
+QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 
 def cuda_devices() -> list[str]:
@@ -70,9 +72,11 @@ class Supervisor:
     def hire(self, queue: str, device: str, processes: int | None = None) -> None:
         processes = processes or (cores() if queue == "cpu" else 1)
         log.info("serving the %s queue on %s with %d processes", queue, device, processes)
-        threads = threads_each(1) if queue == "cpu" else {}
+        environment = QUIET | (threads_each(1) if queue == "cpu" else {})
         for _ in range(processes):
-            self._children.append(Child(self._settings, f"{__package__}.worker", [queue, device], threads))
+            self._children.append(
+                Child(self._settings, f"{__package__}.worker", [queue, device], environment)
+            )
 
     def hire_later(self, queue: str, devices: Callable[[], list[str]]) -> None:
         """For devices that take seconds to find."""

@@ -123,9 +123,8 @@ class Run:
         stage.callback(setattr, self, "_over", True)
 
     def order(self, kind: str, poison: str | None = None) -> Future[str]:
-        usual = {"detect": self.chance.randint(1, 2 * self.batch), "audit": 300, "generate": 6, "embed": 2}[
-            kind
-        ]
+        texts = self.chance.randint(1, self.batch) if self.chance.random() < 0.85 else 6 * self.batch
+        usual = {"detect": texts, "audit": min(self.batch, 300), "generate": 6, "embed": 2}[kind]
         order = Order(len(self.orders), kind, min(usual, 6) if poison else usual, poison)
 
         def insist() -> str:
@@ -275,7 +274,7 @@ def suite(
 @click.command()
 @click.option("--embedded", is_flag=True, help="SQLite and the file broker, instead of PostgreSQL and Redis.")
 @click.option(
-    "--faults", nargs=4, type=int, default=(54, 18, 18, 18), help=f"How many during {', '.join(KINDS)}."
+    "--faults", nargs=4, type=int, default=(66, 18, 18, 18), help=f"How many during {', '.join(KINDS)}."
 )
 @click.option("--only", multiple=True, type=click.Choice(names(False)), help="Just these, during detection.")
 @click.option("--default-settings", is_flag=True, help="Instead of short leases and overlapping faults.")
@@ -296,7 +295,7 @@ def main(
     signal(SIGTERM, default_int_handler)  # So that its processes are cleared away.
     with Stage(embedded, {} if default_settings else SHORT, tmpfs, log.absolute()) as stage:
         model = tiny_model(stage.folder / "model")
-        outcome = suite(stage, plan, seed, model, batch=1200, overlap=0 if default_settings else 0.3)
+        outcome = suite(stage, plan, seed, model, batch=400, overlap=0 if default_settings else 0.3)
     print(f"{outcome.faults.total()} faults: {dict(outcome.faults)}")
     print(f"{outcome.items.total():,} items: {dict(outcome.items)}")
     print("slowest to resume:", *sorted(outcome.resumed, key=lambda resumed: -resumed[2])[:10], sep="\n  ")
