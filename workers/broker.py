@@ -62,7 +62,8 @@ def make_app(settings: Settings) -> Celery:
         task_publish_retry=False,
         worker_enable_remote_control=False,
         worker_enable_prefetch_count_reduction=False,
-        worker_prefetch_multiplier=1,
+        # A busy process fetches nothing anyway. Under a limit, one failed acknowledgement stops it for good.
+        worker_prefetch_multiplier=0,
     )
     return app
 

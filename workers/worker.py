@@ -1,6 +1,7 @@
 """One worker process: a Celery worker that runs a chunk for each message."""
 
 import logging
+import math
 import sys
 import threading
 import time
@@ -13,7 +14,7 @@ from ..service.leases import RETRY_SECONDS
 from ..service.store import Store
 from ..service.watchdog import watched
 from .broker import LANES, TASK, make_app
-from .loops import Presence
+from .loops import Loop, Presence
 
 log = logging.getLogger(f"{__package__}.worker")
 
@@ -25,7 +26,7 @@ class Worker:
     def __init__(self, store: Store, name: str, queue: str, device: str, stopping: threading.Event) -> None:
         self.store, self.name, self.queue, self.device, self.stopping = store, name, queue, device, stopping
         self._busy = threading.Lock()
-        self._presence = Presence(store, name, queue)
+        self._last_message = time.monotonic()
 
     def serve(self) -> None:
         self.store.vault  # noqa: B018  With a wrong master secret it must not pass for a worker.
@@ -33,9 +34,12 @@ class Worker:
 
         @app.task(name=TASK)  # type: ignore[untyped-decorator]
         def woken(chunk: int) -> None:
+            self._last_message = math.inf
             self._woken(chunk)
+            self._last_message = time.monotonic()
 
-        self._presence.start()
+        Presence(self.store, self.name, self.queue).start()
+        Loop("looking for work", self.store.settings.lease_seconds, self._help_itself).start()
         threading.Thread(target=self._drain, daemon=True).start()
         app.WorkController(
             hostname=self.name,
@@ -46,6 +50,12 @@ class Worker:
             without_mingle=True,
             without_heartbeat=True,
         ).start()
+
+    def _help_itself(self) -> None:
+        """So that work goes on when the broker or the dispatcher is away."""
+        silence = self.store.settings.lease_seconds
+        while time.monotonic() - self._last_message > silence and (found := self._next_in_line()):
+            self._woken(found[0])
 
     def _drain(self) -> None:
         """Celery's own shutdown would wait for a frozen broker, and nothing here needs it."""
