@@ -12,7 +12,7 @@ from .request import Edit
 GOOD = 0.0
 # A mark at this p is still found at 1% false positives.
 FAINT = 0.005
-# Doubtful edits go only as far as the first of these that they can reach, and are not made if they reach none.
+# Doubtful edits go only as far as the first of these that they can reach, and none is made if they can't.
 # The levels leave a little room, as the edited text may parse differently.
 LEVELS = (DEFAULT_ALPHA / 3, DEFAULT_ALPHA, POSSIBLE_ALPHA / 2, FAINT, 4 * FAINT)
 

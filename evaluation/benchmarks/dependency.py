@@ -1,6 +1,8 @@
 """The `dependency` scheme on the four HC3 sets: how often it is detected, how much it edits, and how fast."""
 
 import math
+import time
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -25,25 +27,26 @@ def main(data: Path, samples: int, changes: tuple[str, ...]) -> None:
     profile = create_profile("benchmark", "dependency", values=dict(c.split("=", 1) for c in changes))
     # As in the paper, the 1% point is read off unmarked answers. The columns for p need no such sample.
     unmarked = texts(data, "llm/hc3_*.jsonl")
-    scores, seconds = timed(partial(Detector([profile]).check, unmarked))
+    scores = Detector([profile]).check(unmarked)
     threshold = np.quantile([score.z_score for score in scores], 0.99, method="higher")
     print(f"1% of {len(unmarked)} unmarked answers have z > {threshold:.2f}")
-    print(f"detection: {sum(len(text.split()) for text in unmarked) / seconds:,.0f} words/s")
     embed(profile, unmarked[-1:], EmbedOptions())  # loads the models
 
-    print("| Set | At 1% false positives | p ≤ 0.01 | `watermarked` | Edits in 100 words | Words/s |")
+    print("| Set | At 1% false positives | p ≤ 0.01 | `watermarked` | Edits % | Words/s | Words/CPU s |")
     everything: list[Embedded] = []
-    total = 0.0
+    total = np.zeros(2)
     for name in SETS:
         answers = texts(data, f"llm/hc3_{name}.jsonl")[:samples]
-        results, seconds = timed(partial(embed, profile, answers, EmbedOptions()))
+        start = time.process_time()
+        results, wall = timed(partial(embed, profile, answers, EmbedOptions()))
+        seconds = np.array([wall, time.process_time() - start])
         marked = [result for result in results if isinstance(result, Embedded)]
         report(name, marked, float(threshold), seconds)
         everything, total = everything + marked, total + seconds
     report("all", everything, float(threshold), total)
 
 
-def report(name: str, results: list[Embedded], threshold: float, seconds: float) -> None:
+def report(name: str, results: list[Embedded], threshold: float, seconds: Iterable[float]) -> None:
     shares = [np.mean([result.score.z_score > threshold for result in results])]
     shares += [
         np.mean([result.score.log_p <= math.log(p) for result in results]) for p in (0.01, DEFAULT_ALPHA)
@@ -54,7 +57,7 @@ def report(name: str, results: list[Embedded], threshold: float, seconds: float)
         name,
         *(f"{share:.0%}" for share in shares),
         f"{100 * edits / words:.1f}",
-        f"{words / seconds:.0f}",
+        *(f"{words / each:.0f}" for each in seconds),
     ]
     print("|", " | ".join(cells), "|", flush=True)
 
