@@ -48,7 +48,7 @@ class Engine:
         self.marker: Marker
         """Replace it, while the engine is idle, to run another method on the same loop."""
         if isinstance(settings, SsgwSettings):
-            self.marker = SsgwMarker(settings, self.greens, loaded.endings, self.counts)
+            self.marker = SsgwMarker(settings, self.greens, loaded, self.counts)
         else:
             self.marker = KgwMarker(settings.delta, self.greens)
         self.max_batch = CPU_BATCH if loaded.device.type == "cpu" else GPU_BATCH

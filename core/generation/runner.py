@@ -1,6 +1,7 @@
 """A loaded model, with the quickest way to run it that is seen to give its own logits."""
 
 import logging
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 CACHE_SHARE = 0.6
 """Of free memory. The rest is for prefills and logits."""
 UNSTATED_CONTEXT = 2**15
+_NUMERAL = re.compile("[ Ġ▁]?[0-9]+")
 _PROBE = [11, 7, 23, 5, 17, 3, 29, 13, 19, 2, 31, 9]
 
 
@@ -70,7 +72,9 @@ class Runner:
         self.ends = tokens & {*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id}
         self.endings = upload(sorted(self.ends), self.device)
         # Logits may be wider than the vocabulary.
-        self.unknown = upload(sorted(tokens - self.ends - set(tokenizer.get_vocab().values())), self.device)
+        vocabulary = {token: spelling for spelling, token in tokenizer.get_vocab().items() if token in tokens}
+        self.unknown = upload(sorted(tokens - self.ends - vocabulary.keys()), self.device)
+        self.numerals = upload([t for t, text in vocabulary.items() if _NUMERAL.fullmatch(text)], self.device)
 
     def kernels(self) -> AbstractContextManager[None]:
         # cuDNN's attention builds a plan for every new shape, and prefills come in all shapes.

@@ -58,6 +58,8 @@ class SsgwSettings(ModelSettings):
     """No bias where the detector will count nothing: a repeated pair, and the first token."""
     keep_layout: bool = True
     """White space and the end of the text keep the probability that they had."""
+    keep_numbers: bool = True
+    """So do numerals: a key must not choose a dose or a date."""
 
 
 SSGW_PAPER: dict[str, Any] = {
@@ -75,4 +77,5 @@ SSGW_PAPER: dict[str, Any] = {
     "forced": 1.0,
     "skip_unscored": False,
     "keep_layout": False,
+    "keep_numbers": False,
 }

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .markers import Bias, Greens, Marker
 from .rows import upload
+from .runner import Runner
 from .sampling import temperatures
 from .sequence import Sequence
 from .settings import SsgwSettings
@@ -64,10 +65,11 @@ class State:
 
 
 class SsgwMarker(Marker):
-    def __init__(self, settings: SsgwSettings, greens: Greens, endings: Tensor, counts: Counter[str]) -> None:
+    def __init__(self, settings: SsgwSettings, greens: Greens, runner: Runner, counts: Counter[str]) -> None:
         self.settings, self.greens, self.counts = settings, greens, counts
         self.rows = 2 if settings.guidance else 1
-        self.neutral = greens.blank.index_fill(0, endings, True)
+        self.neutral = greens.blank.index_fill(0, runner.endings, True) & settings.keep_layout
+        self.neutral[runner.numerals] = settings.keep_numbers
 
     def begin(self, sequence: Sequence) -> None:
         s = self.settings
@@ -104,7 +106,7 @@ class SsgwMarker(Marker):
             # token would only tilt how all answers begin.
             wanted &= opened.bool() & ~self._repeats(batch, tokens)
         bias = bias.where(wanted, 0)
-        if s.keep_layout:
+        if s.keep_layout or s.keep_numbers:
             bias = level(bias, logits, self.neutral[tokens], temperatures(batch, main.device))
         values = torch.zeros_like(main).scatter_(1, tokens, bias) if few else bias
         return Bias(values, (similar[:, 0], certain[:, 0]))

@@ -19,11 +19,15 @@ def entropy(p):
     return float(torch.special.entr(p).sum())
 
 
-def plain_reading(model, profile, tokens, prompt_length, blank, events):
+def numerals(texts):
+    return [token for token, text in enumerate(texts) if text.isascii() and text.removeprefix(" ").isdigit()]
+
+
+def plain_reading(model, profile, tokens, prompt_length, kinds, events):
     """Yields the main logits, guidance logits and bias of each step, given the tokens that were drawn."""
     s = SsgwSettings(**profile.settings)
     started, length, lambda0, similar_run, certain_run = not s.wait_to_start, s.window, s.lambda0, 0, 0
-    pairs, table = set(), None
+    pairs, table, blank = set(), None, kinds["blank"]
     for t in range(prompt_length, len(tokens)):
         main, guide = (
             model(torch.tensor([context]), use_cache=False, logits_to_keep=1).logits[0, -1].double()
@@ -62,7 +66,7 @@ def plain_reading(model, profile, tokens, prompt_length, blank, events):
             bias[[token for before, token in pairs if before == int(previous)]] = 0
         if s.keep_layout:
             neutral = torch.zeros_like(likely)
-            neutral[[*blank, model.config.eos_token_id]] = True
+            neutral[[*blank, *kinds["numerals"], model.config.eos_token_id]] = True
             words = likely & ~neutral
             bias[likely & neutral] = ((p * bias.exp())[words].sum() / p[words].sum()).log()
         if opened:
@@ -91,9 +95,11 @@ def compare(profile, prompts, steps):
     )
     assert [len(recorded) for recorded in seen.values()] == lengths
     model = AutoModelForCausalLM.from_pretrained(profile.settings["model"], dtype=torch.float32)
-    blank = set(engine.greens.blank.nonzero()[:, 0].tolist())
+    tokenizer = engine.runner.tokenizer
+    texts = tokenizer.backend_tokenizer.decode_batch([[token] for token in range(len(tokenizer))])
+    kinds = {"blank": engine.greens.passed_over, "numerals": numerals(texts)}
     for sequence, recorded in seen.items():
-        expected = plain_reading(model, profile, sequence.tokens, sequence.prompt_length, blank, events)
+        expected = plain_reading(model, profile, sequence.tokens, sequence.prompt_length, kinds, events)
         for got, wanted in zip(recorded, expected, strict=True):
             torch.testing.assert_close(torch.stack(got).double(), torch.stack(wanted), atol=2e-3, rtol=0)
     return engine, events
