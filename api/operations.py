@@ -3,7 +3,7 @@
 import inspect
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Depends, Query, Response
 from pydantic import TypeAdapter
 
 from ..service.operation import OPERATIONS, Operation
@@ -17,6 +17,10 @@ def add_route(router: APIRouter, operation: Operation[..., Any]) -> None:
     def endpoint(caller: Any, **arguments: Any) -> Response:
         body = adapter.dump_json(operation(caller, **arguments), exclude_unset=True)
         return Response(body, media_type="application/json")
+
+    async def permitted(caller: Authenticated) -> None:
+        """Before the options are checked, so that a caller without the role is told just that."""
+        caller.require(operation.role)
 
     def over_http(parameter: inspect.Parameter) -> inspect.Parameter:
         if parameter.name == "caller":
@@ -34,6 +38,7 @@ def add_route(router: APIRouter, operation: Operation[..., Any]) -> None:
         name=operation.run.__name__,
         description=f"{operation.run.__doc__ or ''}\n\nRole: {operation.role}.".strip(),
         response_model=returns,
+        dependencies=[Depends(permitted)],
         tags=[operation.path.split("/")[1]],
     )
 

@@ -15,7 +15,7 @@ from ..db import schema
 from ..db.database import Database
 from . import journal
 from .operation import Caller
-from .store import CHECK, FIND_CHECK, flush
+from .store import FIND_CHECK, flush
 
 TABLES = [table for table in schema.metadata.sorted_tables if table is not schema.processes]
 ROWS = 2000
@@ -88,7 +88,7 @@ def restore(caller: Caller, path: Path) -> None:
 
 
 def _check_empty(target: Connection) -> None:
-    target.execute(delete(schema.secrets).where(schema.secrets.c.name == CHECK))
+    target.execute(delete(schema.secrets))  # A server that was merely started has made these, and used none.
     for table in TABLES:
         if target.execute(select(1).select_from(table).limit(1)).first():
             raise WiremarkError(

@@ -2,13 +2,22 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
+from itertools import chain, islice
 from typing import Annotated, Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from ..core.errors import WiremarkError
 from ..core.vault import WrongSecret
@@ -21,7 +30,9 @@ R = TypeVar("R")
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Users' own texts and labels may hold anything, and are made storable where they are stored.
-FREE_TEXT = frozenset({"items", "calibrate_on", "id", "caller"})
+BULK = ("items", "calibrate_on")
+FREE_TEXT = (*BULK, "id", "caller")
+MOST_VALUES = 25_000
 
 
 class Unauthorized(WiremarkError):
@@ -68,19 +79,37 @@ class Options(Model):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _bounded(cls, given: Any) -> Any:
+        """Each wrong value makes an error that is a hundred times its size, so their number comes first."""
+        if isinstance(given, dict):
+            bulk = [given[name] for name in BULK if isinstance(given.get(name), list)]
+            rest = (value for value in given.values() if not any(value is entries for entries in bulk))
+            for values in chain([rest], ([entry] for entry in chain(*bulk) if not isinstance(entry, str))):
+                if any(True for _ in islice(_within(values), MOST_VALUES, None)):
+                    raise ValueError(f"the options, or one item, hold more than {MOST_VALUES:,} values")
+        return given
+
     @field_validator("*")
     @classmethod
     def _storable(cls, value: Any, info: ValidationInfo) -> Any:
-        if info.field_name not in FREE_TEXT and _unstorable(value):
+        inside = () if info.field_name in FREE_TEXT else _within([value])
+        if any(isinstance(each, str) and UNSTORABLE.search(each) for each in inside):
             raise ValueError("holds a NUL or a lone surrogate; remove it")
         return value
 
 
-def _unstorable(value: Any) -> bool:
-    if isinstance(value, str):
-        return bool(UNSTORABLE.search(value))
-    inside = value.items() if isinstance(value, dict) else value
-    return isinstance(value, dict | list | tuple | BaseModel) and any(map(_unstorable, inside))
+def _within(values: Iterable[Any]) -> Iterator[Any]:
+    """The values and all that they hold, keys included, at any depth."""
+    waiting = [values]
+    while waiting:
+        for value in waiting.pop():
+            yield value
+            if isinstance(value, dict):
+                waiting += value.keys(), value.values()
+            elif isinstance(value, list | tuple | BaseModel):
+                waiting.append(value)
 
 
 class Limits(Options):

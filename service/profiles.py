@@ -32,7 +32,7 @@ class NewProfile(Options):
     preset: str | None = None
     settings: Values = Field(default={})
     """Such as `model`; those left out take the preset's values."""
-    calibrate_on: list[str] = Field(default=[])
+    calibrate_on: list[str] = Field(default=[], fail_fast=True)
     """Unmarked documents of the kind that will be scanned."""
 
 
