@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Collection, Hashable, Sequence
 
+import orjson
 from pydantic import Field
 from sqlalchemy import Connection, select, text
 
@@ -19,6 +20,7 @@ from .rows import Kind, Row
 from .store import Store
 
 PIECE_CHARACTERS = 20_000
+LEAD_IN = 300
 # How much text around a piece is read with it, so that its first units have their context and repeats show.
 BEFORE, AFTER = 100_000, 1000
 
@@ -38,8 +40,8 @@ class Origin(Model):
 
 
 class View(Options):
-    start: int = Field(default=0, ge=0)
-    """The first of the 20,000 characters to return."""
+    start: int | None = Field(default=None, ge=0)
+    """The first of the 20,000 characters to return. Without it, they reach the first marked passage."""
     units: Name | None = None
     """A profile whose units to colour. Role: auditor."""
 
@@ -59,15 +61,15 @@ class Evidence(Model):
 
 
 def origins(connection: Connection, hashes: Collection[str]) -> dict[str, Origin]:
-    """For each hash, the earliest job that returned that text with a mark in it."""
+    """For each hash, the earliest job that made that text. One that handed it back unchanged did not."""
     table = schema.results
-    columns = table.c["sha256", "job", "kind", "profile", "caller", "verdict", "created", "document"]
+    columns = table.c["sha256", "job", "kind", "profile", "caller", "detail", "created", "document"]
     # The condition on `kind` is spelled as in the index, or SQLite won't use that.
     found = connection.execute(select(*columns).where(text("kind <> 'detect'"), table.c.sha256.in_(hashes)))
     return {
         row.sha256: Origin(id=row.document, time=row.created, **row._asdict())
         for row in sorted(found, key=lambda row: -row.created)
-        if row.kind == "generate" or row.verdict == "watermarked"
+        if "error" not in orjson.loads(row.detail or "{}")
     }
 
 
@@ -98,6 +100,11 @@ def _units(store: Store, name: str, whole: str, start: int, stop: int) -> list[U
     return [unit for unit in moved if unit.end > start and unit.start < stop]
 
 
+def _opening(row: Row) -> int:
+    first = row.spans[0].start if row.spans else 0
+    return first - LEAD_IN if first > PIECE_CHARACTERS - 2 * LEAD_IN else 0
+
+
 @operation("GET", "/jobs/{job}/items/{position}", Role.SUBMITTER)
 def get_evidence(caller: Caller, job: str, position: str, view: View) -> Evidence:
     """An item's result with a piece of its text, if that is still stored or its file is unchanged."""
@@ -116,7 +123,7 @@ def get_evidence(caller: Caller, job: str, position: str, view: View) -> Evidenc
         whole = find_text(caller.store, stored_job, result)
     except WiremarkError as error:
         return Evidence(row=row, origin=origin, text=None, start=0, length=0, missing=str(error), units=[])
-    start = min(view.start, len(whole))
+    start = min(_opening(row) if view.start is None else view.start, len(whole))
     stop = start + PIECE_CHARACTERS
     units = _units(caller.store, view.units, whole, start, stop) if view.units else []
     return Evidence(

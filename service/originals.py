@@ -27,7 +27,7 @@ def find_text(store: Store, job: Record, result: Record) -> str:
         if text is None:
             raise WiremarkError("it was purged")
         return text
-    options = ReadOptions.model_validate(job.spec["read"])
+    options = ReadOptions.model_validate(job.spec.get("read", {}))
     if job.has_inputs:
         entries = bundles.load(store, job.id, result.position, result.position + 1)
         if (text := _matching((entry.part for _, entry in entries), options, result)) is not None:

@@ -214,4 +214,5 @@ def _page() -> "Template":
 
 def _html(job: Job, summary: dict[str, Any], pages: Iterable[list[dict[str, Any]]]) -> list[bytes]:
     items = [item for page in pages for item in page]
-    return [_page().render(job=job, summary=summary, items=items).encode()]
+    gammas = {profile["name"]: profile["format"]["gamma"] for profile in summary["profiles"]}
+    return [_page().render(job=job, summary=summary, items=items, gammas=gammas).encode()]

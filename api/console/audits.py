@@ -41,14 +41,14 @@ def corpus_page(visit: Visit, name: str) -> Response:
     )
 
 
-@page("POST", "/corpora/{name}/scan", form=corpus_page)
+@page("POST", "/corpora/{name}/scan")
 def scan(visit: Visit, name: str) -> Response:
     job = corpora.queue_audit(visit.caller, name)
     visit.request.app.state.wake()
     return visit.go(f"/jobs/{job.id}")
 
 
-@page("POST", "/corpora/{name}/remove", form=corpus_page)
+@page("POST", "/corpora/{name}/remove")
 def remove_corpus(visit: Visit, name: str) -> Response:
     corpora.remove_corpus(visit.caller, name)
     return visit.go("/corpora")

@@ -3,7 +3,7 @@
 from starlette.responses import PlainTextResponse, Response
 
 from ...service import evidence, profiles
-from ...service.evidence import PIECE_CHARACTERS, View
+from ...service.evidence import LEAD_IN, PIECE_CHARACTERS, View
 from ...service.operation import NotFound
 from . import pieces
 from .routing import page
@@ -29,6 +29,7 @@ def item(visit: Visit, job: str, position: str) -> Response:
         view=view,
         pieces=shown,
         step=PIECE_CHARACTERS,
+        lead_in=LEAD_IN,
         gammas={info.name: info.format.get("gamma") for info in profiles.list_profiles(visit.caller)},
     )
 

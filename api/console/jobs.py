@@ -54,16 +54,18 @@ def job_page(visit: Visit, job: str) -> Response:
     results = jobs.get_results(visit.caller, job, paging(visit))
     if "open" in visit.values and found.state == "done" and found.total == len(results.rows) == 1:
         return visit.go(f"/jobs/{job}/items/{results.rows[0].position}")
-    return visit.show("job", job=found, results=results, **_for_auditors(visit, found))
+    return visit.show(
+        "job", job=found, results=results, many=found.done > PAGE_ROWS, **_for_auditors(visit, found)
+    )
 
 
-@page("POST", "/jobs/{job}/cancel", form=job_page)
+@page("POST", "/jobs/{job}/cancel")
 def cancel(visit: Visit, job: str) -> Response:
     jobs.cancel_job(visit.caller, job)
     return visit.go(f"/jobs/{job}")
 
 
-@page("POST", "/jobs/{job}/retry", form=job_page)
+@page("POST", "/jobs/{job}/retry")
 def retry(visit: Visit, job: str) -> Response:
     jobs.retry_job(visit.caller, job)
     visit.request.app.state.wake()

@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -76,8 +75,7 @@ class Visit:
 
     def here(self, **changes: Any) -> str:
         """This page's address, with some of its query changed."""
-        query: Mapping[str, Any] = self.values if self.request.method != "POST" else {}
-        return link(self.request.url.path.removeprefix(ROOT), **{**query, **changes})
+        return link(self.request.url.path.removeprefix(ROOT), **self.values | changes)
 
     def show(self, template: str, /, **values: Any) -> Response:
         page = _templates().get_template(f"{template}.html").render(visit=self, **values)
