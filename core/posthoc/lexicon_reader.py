@@ -15,6 +15,8 @@ from ..scheme import Units
 from .lexicon import Form, Lexicon, Limits, load_lexicon
 from .lexicon_tokens import COMMA, SHAPES, Table, Tokens, tokenize
 
+Indices = NDArray[np.int64]
+
 MEMBERS = 16
 """A unit's choice is `MEMBERS * size of its set + its member`."""
 
@@ -26,9 +28,9 @@ _NEAR = 4  # tokens on each side
 class Positions(NamedTuple):
     """The scored words of a text, in reading order."""
 
-    starts: NDArray[np.int64]
-    ends: NDArray[np.int64]
-    forms: NDArray[np.int64]
+    starts: Indices
+    ends: Indices
+    forms: Indices
     """Indices into the reader's `forms`."""
     units: Units
 
@@ -123,33 +125,43 @@ class LexiconReader:
         bounds = np.searchsorted(found.starts, edges).tolist()
         return [Units(ids[start:end], choices[start:end]) for start, end in pairwise(bounds)]
 
-    def locate(self, text: str) -> NDArray[np.int64]:
+    def locate(self, text: str) -> Indices:
         found = self.positions(text)
         return np.stack([found.starts, found.ends], axis=1)
 
     def positions(self, text: str) -> Positions:
         return self._find(text, np.zeros(1, np.int64))
 
-    def _find(self, text: str, edges: NDArray[np.int64]) -> Positions:
+    def _find(self, text: str, edges: Indices) -> Positions:
         """`edges` are where the texts start that `text` is joined from."""
         tokens = tokenize(f"\n{text}\n")  # read as full stops, so that every word has two neighbours
         words = self._numbers(tokens)
         firsts, sizes, forms = self._matches(words, tokens.shapes)
         starts, ends = tokens.starts[firsts] - 1, tokens.ends[firsts + sizes - 1] - 1
 
-        # A scored word stands for its set, and a phrase for nothing, so that no edit moves a later context.
-        inside = ranges(firsts, sizes)
-        tokens.hashes[inside] = np.repeat(self._sets[forms], sizes)
+        sets = self._sets[forms]
+        ids = pair_ids(self._contexts(tokens, words, firsts, sizes, forms, edges), sets)
+        return Positions(starts, ends, forms, Units(ids, self._choices[forms]))
+
+    def _contexts(
+        self, tokens: Tokens, words: Indices, firsts: Indices, sizes: Indices, forms: Indices, edges: Indices
+    ) -> NDArray[np.uint64]:
+        """The nearest earlier word with some content, so that few units are common to many documents.
+
+        A scored word stands for its set, and a scored phrase for nothing, so no edit moves a later context.
+        """
+        lasts = firsts + sizes - 1
         is_context = tokens.is_word & ~self._skipped[words]
-        is_context[inside] = np.repeat(~self._is_phrase[forms], sizes)
+        is_context[ranges(firsts, sizes)] = False
+        is_context[lasts] = ~self._is_phrase[forms]
+        tokens.hashes[lasts] = self._sets[forms]
+        # A word that the limits ask for says little: "on" is scored after "based" in every document.
+        before = firsts - (is_context[firsts - 1] & (self._limits[0][forms] > 0))
         is_context[np.searchsorted(tokens.starts, edges)] = True  # the full stop before each text
         contexts = np.flatnonzero(is_context)
-        context = tokens.hashes[contexts[np.searchsorted(contexts, firsts) - 1]]
-        return Positions(
-            starts, ends, forms, Units(pair_ids(context, self._sets[forms]), self._choices[forms])
-        )
+        return tokens.hashes[contexts[np.searchsorted(contexts, before) - 1]]
 
-    def _numbers(self, tokens: Tokens) -> NDArray[np.int64]:
+    def _numbers(self, tokens: Tokens) -> Indices:
         """Each token's number in the vocabulary, or its shape's. A capital inside a sentence makes a name."""
         words = self._words[tokens.hashes]
         words = np.where(words > 0, words, tokens.shapes)
@@ -158,11 +170,11 @@ class LexiconReader:
         words[titled[inside]] = _NAME
         return words
 
-    def _matches(self, words: NDArray[np.int64], shapes: NDArray[np.uint8]) -> NDArray[np.int64]:
+    def _matches(self, words: Indices, shapes: NDArray[np.uint8]) -> Indices:
         """First token, size and form of each match: [3, matches]. The earliest wins, and then the longest."""
         firsts = np.flatnonzero(words >= len(SHAPES))
         nodes = np.zeros_like(firsts)
-        found: list[NDArray[np.int64]] = []
+        found: list[Indices] = []
         while len(firsts) or not found:
             size = len(found) + 1
             nodes = self._edges[_edge_keys(nodes, words[firsts + size - 1])]
@@ -185,9 +197,9 @@ class LexiconReader:
     def _passes(
         self,
         side: int,
-        forms: NDArray[np.int64],
-        neighbours: NDArray[np.int64],
-        words: NDArray[np.int64],
+        forms: Indices,
+        neighbours: Indices,
+        words: Indices,
         shapes: NDArray[np.uint8],
     ) -> NDArray[np.bool_]:
         word = words[neighbours]
@@ -198,9 +210,7 @@ class LexiconReader:
         passes: NDArray[np.bool_] = allowed & ~(self._listed[banned, word] | self._listed[banned, shape])
         return passes
 
-    def _has_cue(
-        self, forms: NDArray[np.int64], firsts: NDArray[np.int64], size: int, words: NDArray[np.int64]
-    ) -> NDArray[np.bool_]:
+    def _has_cue(self, forms: Indices, firsts: Indices, size: int, words: Indices) -> NDArray[np.bool_]:
         """Whether a word that the form needs nearby is there, within the sentence."""
         cues = self._limits[4][forms]
         passes: NDArray[np.bool_] = cues == 0
@@ -213,7 +223,20 @@ class LexiconReader:
         return passes
 
 
-def _edge_keys(nodes: NDArray[np.int64], words: NDArray[np.int64]) -> NDArray[np.uint64]:
+class PhraseReader(LexiconReader):
+    """For calibration, which reads two words at a time: the units that so little text can show."""
+
+    def _passes(
+        self, side: int, forms: Indices, neighbours: Indices, words: Indices, shapes: NDArray[np.uint8]
+    ) -> NDArray[np.bool_]:
+        needs_none = self._limits[side][forms] == 0
+        if side:
+            return needs_none  # what follows is unseen, and seldom barred
+        has_context = words[neighbours] != self._stop
+        return needs_none & has_context & super()._passes(side, forms, neighbours, words, shapes)
+
+
+def _edge_keys(nodes: Indices, words: Indices) -> NDArray[np.uint64]:
     return (nodes << 24 | words).astype(np.uint64) * _MIX
 
 

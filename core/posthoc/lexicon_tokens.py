@@ -1,4 +1,4 @@
-"""Cutting canonical text into hashed words and marks, in bulk. Every rule here is part of the `synonym` format."""
+"""Cutting canonical text into hashed words and marks, in bulk. All of it is part of the `synonym` format."""
 
 import string
 from typing import NamedTuple

@@ -12,7 +12,7 @@ from ..green import KeyedHash
 from ..profile import Profile
 from ..scheme import Draft, Units
 from .lexicon import VERSION, load_lexicon
-from .lexicon_reader import MEMBERS, LexiconReader, load_reader
+from .lexicon_reader import MEMBERS, LexiconReader, PhraseReader, load_reader
 from .request import Edit, EmbedOptions
 from .scheme import Parsed, PosthocScheme
 
@@ -75,10 +75,13 @@ class Synonym(PosthocScheme):
             )
         if (found := load_lexicon(version).digest) != digest:
             raise WiremarkError(
-                f"profile {profile.name!r} was made with a lexicon whose digest is {digest}, and the installed "
-                f"one's is {found}, so its marks would be missed; reinstall Wiremark"
+                f"profile {profile.name!r} was made with a lexicon whose digest is {digest}, and the "
+                f"installed one's is {found}, so its marks would be missed; reinstall Wiremark"
             )
         return load_reader(version)
+
+    def phrase_reader(self, profile: Profile) -> PhraseReader:
+        return PhraseReader(load_lexicon(profile.format["lexicon"]))
 
     def colouring(self, profile: Profile) -> SetColouring:
         return SetColouring(profile.key)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from transformers import AutoModelForMaskedLM
+from transformers.utils import logging
 
 from ..errors import WiremarkError
 from ..models import cached, load_pretrained, prepack
@@ -31,7 +32,12 @@ class Gap(NamedTuple):
 
 class Fit:
     def __init__(self, name: str, revision: str | None) -> None:
-        model, self.tokenizer = load_pretrained(AutoModelForMaskedLM, name, revision, dtype=torch.float32)
+        verbosity = logging.get_verbosity()
+        logging.set_verbosity_error()  # or the unused pooler's weights are reported at every start
+        try:
+            model, self.tokenizer = load_pretrained(AutoModelForMaskedLM, name, revision, dtype=torch.float32)
+        finally:
+            logging.set_verbosity(verbosity)
         if self.tokenizer.mask_token is None:
             raise WiremarkError(f"the model {name!r} has no mask token; give a masked language model")
         self.tokenizer.padding_side = "right"
@@ -68,7 +74,7 @@ class Fit:
         at = (inputs["input_ids"] == self.tokenizer.mask_token_id).cumsum(1).argmax(1)
 
         def keep_masks(_module: Any, _inputs: Any, output: Any) -> None:
-            # Projecting a token on the vocabulary costs as much as all its layers, and only the mask needs it.
+            # The vocabulary's projection costs as much as all the layers, and only the mask needs it.
             output.last_hidden_state = output.last_hidden_state[torch.arange(len(rows)), at, None]
 
         with self.model.base_model.register_forward_hook(keep_masks):

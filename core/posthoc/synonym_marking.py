@@ -31,6 +31,8 @@ STRETCH = 300
 """Characters that take turns to be edited, so that the mark is spread over a block."""
 REACH = 10
 """Tokens on each side of a word that the language model reads."""
+FREE = 1.5
+"""What a set marked "free" is let off: its members differ in how common they are, and hardly in sense."""
 LATE = 4.0
 """What a set marked "late" adds to its cost when edits are put in order: it is right, but stiff."""
 
@@ -49,10 +51,17 @@ class Candidate:
         return parse_guards(self.form.entry.guards).flags
 
     @property
+    def is_word(self) -> bool:
+        """One word for another. A connective that becomes a phrase has no tag to keep, nor gap to fill."""
+        return (self.edits[-1].old + self.edits[-1].new).isalpha()
+
+    @property
     def has_label(self) -> bool:
-        """A connective that becomes a phrase has no tag to keep."""
-        words = self.edits[-1].old + self.edits[-1].new
-        return "anytag" not in self.flags and (self.form.entry.kind != "phrase" or words.isalpha())
+        return "anytag" not in self.flags and (self.is_word or self.form.entry.kind != "phrase")
+
+    @property
+    def is_judged(self) -> bool:
+        return self.is_word or "free" not in self.flags
 
 
 @dataclass
@@ -69,8 +78,8 @@ class Marker:
             vetted[candidate.text].append(candidate)
         edits = {text: [trim(edit) for edit in self.choose(text, vetted[text])] for text in texts}
 
-        # `embed` leaves a watermarked text alone, but takes up a weak one again, and a veto may fall the other
-        # way beside new words. So that marking twice changes nothing, that second try is made now.
+        # `embed` leaves a watermarked text alone, but takes up a weak one again, and a veto may fall the
+        # other way beside new words. So that marking twice changes nothing, that second try is made now.
         if weak := [text for text in texts if edits[text] and self.could_improve(text, edits[text])]:
             drafts = [splice(text.original, in_original(text, edits[text])) for text in weak]
             parsed = prepare([(draft, lock_structure(draft)) for draft in drafts], self.options)
@@ -114,10 +123,10 @@ class Marker:
         labelled = [each for each in candidates if each.has_label]
         for each, holds in zip(labelled, labels_survive([(c.text, c.edits) for c in labelled]), strict=True):
             each.cost = 0.0 if holds else np.inf
-        judged = [each for each in candidates if each.cost == 0 and "free" not in each.flags]
+        judged = [each for each in candidates if each.cost == 0 and each.is_judged]
         fit = load_fit(self.settings.model, self.settings.revision)
         for each, cost in zip(judged, fit.costs([gap_of(each) for each in judged]), strict=True):
-            each.cost = cost
+            each.cost = cost - FREE * ("free" in each.flags)
         return [each for each in candidates if each.cost <= self.settings.max_cost]
 
     def choose(self, text: Parsed, candidates: list[Candidate]) -> list[Edit]:
