@@ -87,8 +87,9 @@ def passages(detector: Detector, tokenizer: Tokenizer, marked: list[str], prose:
         spans = {at for span in score.spans for at in range(span.start, span.end)}
         found.append(score.verdict is Verdict.WATERMARKED)
         overlaps.append(len(truth & spans) / len(truth | spans))
+    words = np.mean([len(text.split()) for text in marked])
     click.echo(
-        f"{detector.profiles[0].scheme} passages of {np.mean([len(text.split()) for text in marked]):.0f} words: "
+        f"{detector.profiles[0].scheme} passages of {words:.0f} words: "
         f"{np.mean(found):.1%} of {len(found)} flagged, median overlap {np.median(overlaps):.3f}, "
         f"tenth percentile {np.quantile(overlaps, 0.1):.3f}"
     )
@@ -124,7 +125,9 @@ def main(data: Path, count: int, cache: Path | None) -> None:
         for each in embed(profile, genres["gpt4"][:count], EmbedOptions())
         if not isinstance(each, WiremarkError)
     ]
-    passages(Detector([profile]), tokenizer, edited, prose)
+    for number in (1, 2, 3):
+        joined = ["\n\n".join(edited[at : at + number]) for at in range(0, len(edited) - number + 1, number)]
+        passages(Detector([profile]), tokenizer, joined, prose)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,11 @@
 import multiprocessing
 import resource
 import sys
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import click
 from tokenizers import Tokenizer
@@ -12,20 +15,27 @@ from tokenizers import Tokenizer
 from ...core.detection.detector import Detector
 from ...core.profile import Profile
 from ...core.profiles import create_profile
-from .common import data_option, texts, timed
+from .common import data_option, texts
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
+Clock = Callable[[], float]
+T = TypeVar("T")
 
 
-def beside_tokenizer(name: str, profile: Profile, documents: list[str]) -> float:
-    """Reports the best of three runs, and returns the detector's tokens per second."""
+def timed(clock: Clock, work: Callable[[], T]) -> tuple[T, float]:
+    start = clock()
+    return work(), clock() - start
+
+
+def beside_tokenizer(clock: Clock, name: str, profile: Profile, documents: list[str]) -> float:
+    """Reports the better of two runs, and returns the detector's tokens per second."""
     bare, ours = [], []
-    for _ in range(3):
+    for _ in range(2):
         tokenizer, detector = Tokenizer.from_str(profile.tokenizer or ""), Detector([profile])
-        encodings, seconds = timed(partial(tokenizer.encode_batch_fast, documents))
+        encodings, seconds = timed(clock, partial(tokenizer.encode_batch_fast, documents))
         bare.append(seconds)
-        ours.append(timed(partial(detector.detect, documents))[1])
-    again = timed(partial(detector.detect, documents))[1]
+        ours.append(timed(clock, partial(detector.detect, documents))[1])
+    again = timed(clock, partial(detector.detect, documents))[1]
     tokens = sum(map(len, encodings))
     click.echo(
         f"{name:14}{tokens:10,} tokens: tokenizer {tokens / min(bare):10,.0f}/s, detector "
@@ -34,27 +44,29 @@ def beside_tokenizer(name: str, profile: Profile, documents: list[str]) -> float
     return tokens / min(ours)
 
 
-def one_document(profile: Profile, text: str) -> tuple[float, int]:
+def one_document(clock: Clock, profile: Profile, text: str) -> tuple[float, int]:
     """Seconds, and the process's peak memory in MB."""
-    _, seconds = timed(partial(Detector([profile]).detect, [text]))
+    _, seconds = timed(clock, partial(Detector([profile]).detect, [text]))
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (
         20 if sys.platform == "darwin" else 10
     )
 
 
-def transformers_rate(profile: Profile, documents: list[str]) -> float:
+def transformers_rate(clock: Clock, profile: Profile, documents: list[str]) -> float:
     import torch
     from transformers import AutoConfig, WatermarkDetector, WatermarkingConfig
 
     encodings = Tokenizer.from_str(profile.tokenizer or "").encode_batch_fast(documents)
     ids = torch.tensor([each.ids[:200] for each in encodings if len(each) >= 200])
     detector = WatermarkDetector(AutoConfig.from_pretrained(MODEL), "cpu", WatermarkingConfig())
-    return ids.numel() / timed(partial(detector, ids))[1]  # type: ignore[arg-type]
+    return ids.numel() / timed(clock, partial(detector, ids))[1]  # type: ignore[arg-type]
 
 
 @click.command(help=__doc__)
 @data_option
-def main(data: Path) -> None:
+@click.option("--processor-time", is_flag=True, help="Count processor time, for a machine with other work.")
+def main(data: Path, processor_time: bool) -> None:
+    clock = time.process_time if processor_time else time.perf_counter
     profile = create_profile("benchmark", "ssgw", values={"model": MODEL})
     everything = texts(data, "*/*.jsonl")
     news = texts(data, "human/c4_realnewslike.jsonl")
@@ -62,16 +74,16 @@ def main(data: Path) -> None:
     for megabytes in (1, 10):
         text = "\n\n".join(everything).encode()[: megabytes * 10**6].decode(errors="ignore")
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            seconds, peak = pool.apply(one_document, (profile, text))
+            seconds, peak = pool.apply(one_document, (clock, profile, text))
         click.echo(f"one document of {megabytes} MB: {seconds:.2f} s, {peak} MB")
-    rate = beside_tokenizer("all files", profile, everything)
-    beside_tokenizer("news", profile, news)
+    rate = beside_tokenizer(clock, "all files", profile, everything)
+    beside_tokenizer(clock, "news", profile, news)
     beside_tokenizer(
-        "200 characters", profile, [t[at : at + 200] for t in news for at in range(0, len(t), 200)]
+        clock, "200 characters", profile, [t[at : at + 200] for t in news for at in range(0, len(t), 200)]
     )
-    beside_tokenizer("German", profile, texts(data, "human/de_*.jsonl"))
-    beside_tokenizer("Chinese", profile, texts(data, "human/zh_*.jsonl"))
-    theirs = transformers_rate(profile, news[:40])
+    beside_tokenizer(clock, "German", profile, texts(data, "human/de_*.jsonl"))
+    beside_tokenizer(clock, "Chinese", profile, texts(data, "human/zh_*.jsonl"))
+    theirs = transformers_rate(clock, profile, news[:40])
     click.echo(
         f"WatermarkDetector, given token ids: {theirs:,.0f} tokens/s; ours is {rate / theirs:,.0f} times that"
     )
