@@ -2,8 +2,9 @@
 
 import errno
 import sqlite3
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -108,13 +109,15 @@ class Database:
         )
         if self.sqlite:
             event.listen(self._engine, "connect", _prepare_sqlite)
+        # SQLite's writers sleep and try again, each holding a connection, so ours wait in line here instead.
+        self._turn = threading.Lock() if self.sqlite else nullcontext()
 
     def read(self) -> Connection:
         return self._engine.connect()
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        with self._engine.begin() as connection:
+        with self._turn, self._engine.begin() as connection:
             if self.sqlite:
                 # Taking the lock later would fail, not wait, if another writer got in between.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
