@@ -25,7 +25,7 @@ def eventually(check: Callable[[], T | None], seconds: float = 120) -> T:
     while not (value := check()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"still waiting after {seconds} s")
-        time.sleep(0.05)
+        time.sleep(0.1)
     return value
 
 

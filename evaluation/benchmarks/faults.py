@@ -1,13 +1,15 @@
 """The fault suite: seeded faults during jobs of each kind, and then a check of every item."""
 
 import json
+import math
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from signal import SIGTERM, default_int_handler, signal
 from typing import Any
@@ -252,12 +254,12 @@ def draw(embedded: bool, counts: Mapping[str, int], seed: int) -> list[tuple[str
 
 
 def suite(
-    stage: Stage, plan: Sequence[tuple[str, str]], seed: int, model: str, batch: int, overlap: float
+    stage: Stage, plan: Iterable[tuple[str, str]], seed: int, model: str, batch: int, overlap: float
 ) -> Outcome:
     """With the chance `overlap`, the next fault comes before the last one has been got over."""
     run = Run(stage, seed, batch, model)
     for index, (kind, name) in enumerate(plan):
-        if index and plan[index - 1][0] != kind:
+        if run.orders and run.orders[-1][0].kind != kind:
             run.settle()
         stage.cpu_workers = 2 if kind in ("detect", "audit") else 1  # Loading models twice only takes time.
         with stage.log.open("a") as log:
@@ -280,6 +282,8 @@ def suite(
 @click.option("--default-settings", is_flag=True, help="Instead of short leases and overlapping faults.")
 @click.option("--tmpfs", is_flag=True, help="Mount a small disk to fill, which needs root.")
 @click.option("--seed", default=0)
+@click.option("--model", help="To generate with. Default: a tiny random one.")
+@click.option("--minutes", default=math.inf, help="Start no fault after so long.")
 @click.option("--log", type=click.Path(path_type=Path), default="faults.log")
 def main(
     embedded: bool,
@@ -288,14 +292,18 @@ def main(
     default_settings: bool,
     tmpfs: bool,
     seed: int,
+    model: str | None,
+    minutes: float,
     log: Path,
 ) -> None:
     plan = [("detect", name) for name in only] or draw(embedded, dict(zip(KINDS, faults, strict=True)), seed)
+    deadline = time.monotonic() + 60 * minutes
     log.write_text("")
     signal(SIGTERM, default_int_handler)  # So that its processes are cleared away.
     with Stage(embedded, {} if default_settings else SHORT, tmpfs, log.absolute()) as stage:
-        model = tiny_model(stage.folder / "model")
-        outcome = suite(stage, plan, seed, model, batch=400, overlap=0 if default_settings else 0.3)
+        model = model or tiny_model(stage.folder / "model")
+        timely = takewhile(lambda _: time.monotonic() < deadline, plan)
+        outcome = suite(stage, timely, seed, model, batch=400, overlap=0 if default_settings else 0.3)
     print(f"{outcome.faults.total()} faults: {dict(outcome.faults)}")
     print(f"{outcome.items.total():,} items: {dict(outcome.items)}")
     print("slowest to resume:", *sorted(outcome.resumed, key=lambda resumed: -resumed[2])[:10], sep="\n  ")
