@@ -90,7 +90,7 @@ def main(data: Path, clients: int, seconds: float, production: bool) -> None:
         found = Counter(row.job for row in store.history(Filter()) if row.verdict != "error")
         expected = Counter([*accepted, *(job for _, _, job in warming)])
         click.echo(
-            f"{(expected - found).total()} jobs without a result, {(found - expected).total()} results too many"
+            f"{(expected - found).total()} jobs lack a result, {(found - expected).total()} results too many"
         )
 
 

@@ -2,6 +2,7 @@ import io
 import json
 import tempfile
 import zipfile
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -20,21 +21,34 @@ BODIES = {
     "POST /jobs/detect": {"items": ["a", {"id": "i", "text": "t"}], "profiles": ["main"], "read": READ},
     "POST /jobs/embed": {"items": ["a"], "profile": "words", "protect": ["a"]},
     "POST /jobs/generate": {
-        "items": [{"id": "i", "prompt": "p", "system": "s", "stop": ["x"]}, {"messages": [{"role": "user", "content": "c"}]}],
+        "items": [
+            {"id": "i", "prompt": "p", "system": "s", "stop": ["x"]},
+            {"messages": [{"role": "user", "content": "c"}]},
+        ],
         "profile": "main",
         "system": "s",
         "stop": ["x"],
     },
-    "POST /profiles": {"name": "words", "scheme": "synonym", "preset": "default", "calibrate_on": ["a b"], "settings": {"revision": "r"}},
+    "POST /profiles": {
+        "name": "words",
+        "scheme": "synonym",
+        "preset": "default",
+        "calibrate_on": ["a b"],
+        "settings": {"revision": "r"},
+    },
     "PATCH /profiles/main": {"settings": {"precision": "int8"}},
     "POST /profiles/main/export": {"passphrase": "twelve or more letters"},
-    "POST /profiles/import": {"passphrase": "twelve or more", "name": "n", "file": {"wiremark_profile": 2, "name": "n", "encrypted": ""}},
+    "POST /profiles/import": {
+        "passphrase": "twelve or more",
+        "name": "n",
+        "file": {"wiremark_profile": 2, "name": "n", "encrypted": ""},
+    },
     "POST /tokens": {"name": "n", "role": "admin"},
     "POST /corpora": {"name": "c", "location": "corpus", "read": READ},
     "POST /schedules": {"name": "s", "corpus": "c", "cron": "0 2 * * *", "timezone": "UTC"},
     "POST /webhooks": {"name": "w", "url": "http://127.0.0.1:9/x", "audits_only": True},
     "POST /purge": {"before": "2001-01-01"},
-}  # fmt: skip
+}
 
 
 def spoiled(value, bad):
@@ -221,9 +235,8 @@ def test_spools_read_back_from_anywhere(files, start, length):
 def test_no_temporary_file_holds_plain_text(client, remote, http, cli, monkeypatch, tmp_path):
     """Temporary files have no name, so they are given one here and kept."""
     (folder := tmp_path / "temporary").mkdir()
-    monkeypatch.setattr(
-        tempfile, "TemporaryFile", lambda **_: tempfile.NamedTemporaryFile(dir=folder, delete=False)
-    )  # noqa: SIM115
+    kept = partial(tempfile.NamedTemporaryFile, dir=folder, delete=False)
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: kept())
     monkeypatch.setattr(spool, "IN_MEMORY", 1000)
     content = (text := "confidential " * 100_000).encode()
     for name in ("a.txt", "inner.zip"):

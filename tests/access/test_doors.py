@@ -1,4 +1,4 @@
-"""Every route of the app, the console's included, against who may use it. New routes are found by themselves."""
+"""Every route of the app and its console, against who may use it. New routes are found by themselves."""
 
 import re
 from itertools import product

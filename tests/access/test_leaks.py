@@ -1,4 +1,4 @@
-"""After a full run with real processes, nothing secret is in the logs, the broker or a dump of the database."""
+"""After a full run with real processes, nothing secret is in the logs, the broker or a database dump."""
 
 import base64
 import json
