@@ -129,7 +129,7 @@ def page(
     """Each item's best row, or its row for the filter's profile. `after` is a row's `sort_key` and id."""
     if not _may_match(connection, by):
         return []
-    if sort == "strongest" and (by.max_p or 1) > math.exp(-4):
+    if sort == "strongest" and (by.max_p or 1) > math.exp(-4) and not (after and after[0] > -4):
         # Few rows are notable, and those have an index: most often no others need sorting.
         notable = page(connection, replace(by, max_p=math.exp(-4)), after, limit, sort)
         if len(notable) == limit:
