@@ -31,7 +31,9 @@ FAILED = 2
 """The exit status of a process that could not work at all."""
 # What is added to the attempts at a dead process's chunks. SIGKILL may be for memory, or for no reason.
 BLAME_FOR_CRASH, BLAME_FOR_KILL, NO_BLAME = 2, 0, -1
-BLAME = {0: None, FAILED: None, -signal.SIGKILL: BLAME_FOR_KILL, -signal.SIGTERM: BLAME_FOR_KILL}
+BLAME: dict[int, int | None] = {0: None, FAILED: None, -signal.SIGALRM: NO_BLAME} | dict.fromkeys(
+    (-signal.SIGKILL, -signal.SIGTERM), BLAME_FOR_KILL
+)
 HAND_BACK_SECONDS = 5
 
 

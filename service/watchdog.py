@@ -13,13 +13,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..core.documents import read
+from ..db.database import Database
 from .leases import Leases
 
 SAMPLE_SECONDS = 0.25
 # Waiting for a model, a download or the database is no item's fault, and those have their own time-outs.
 WAITING = (
     *("filelock", "fsspec.asyn", "http.client", "huggingface_hub", "sqlalchemy", "subprocess"),
-    *("importlib", "transformers.modeling_utils", Leases.__module__),
+    *("importlib", "transformers.modeling_utils", Database.__module__, Leases.__module__),
 )
 # A parser can also go round in circles, so reading a chunk may take only this many times `stall_seconds`.
 READING_STALLS = 5

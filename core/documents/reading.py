@@ -13,7 +13,7 @@ from .limits import FREE_EXPANSION, Allowance
 from .options import ReadOptions
 from .part import Part, unpack
 from .planning import Input, plan_input
-from .storage import open_unchanged
+from .storage import is_url, open_unchanged
 
 
 def read(part: Part, options: ReadOptions) -> list[Item]:
@@ -27,7 +27,9 @@ def needs_parser(part: Part) -> bool:
     if part.form != "file":
         return False
     try:
-        return part.format not in ("text", "untyped") or _bytes(replace(part, size=5)).startswith(b"%PDF-")
+        if part.format not in ("text", "untyped") or is_url(part.location or ""):  # Too slow to peek at.
+            return True
+        return _bytes(replace(part, size=5)).startswith(b"%PDF-")
     except (OSError, WiremarkError):
         return False
 
