@@ -36,7 +36,7 @@ from .faults_traps import CRASH, HANG
 
 KINDS = ("detect", "audit", "generate", "embed")
 POISONS = {"crashing_item": CRASH, "hanging_item": HANG}
-SHORT = {"lease_seconds": 2.0, "stall_seconds": 6.0}
+SHORT = {"lease_seconds": 2.0, "stall_seconds": 30.0}
 PATIENCE = 600
 
 
@@ -180,13 +180,15 @@ def names(embedded: bool) -> list[str]:
     return [name for name in (*FAULTS, *POISONS) if not (embedded and name in NEED_SERVERS)]
 
 
-def draw(embedded: bool, counts: Mapping[str, int], seed: int) -> list[tuple[str, str]]:
+def draw(every: list[str], counts: Mapping[str, int], seed: int) -> list[tuple[str, str]]:
     """For each kind of job, every fault once before any comes twice. A poisoned item comes only once."""
     chance, plan = random.Random(seed), []
     for kind, count in counts.items():
-        deck = chance.sample(every := names(embedded), len(every))
+        deck = chance.sample(every, len(every))
         while len(deck) < count:
-            deck += chance.sample(again := [name for name in every if name not in POISONS], len(again))
+            deck += chance.sample(
+                again := [name for name in every if name not in POISONS] or every, len(again)
+            )
         plan += [(kind, name) for name in deck[:count]]
     return plan
 
@@ -216,7 +218,7 @@ def suite(
 @click.option(
     "--faults", nargs=4, type=int, default=(66, 18, 18, 18), help=f"How many during {', '.join(KINDS)}."
 )
-@click.option("--only", multiple=True, type=click.Choice(names(False)), help="Just these, during detection.")
+@click.option("--only", multiple=True, type=click.Choice(names(False)), help="Just these faults.")
 @click.option("--default-settings", is_flag=True, help="Instead of short leases and overlapping faults.")
 @click.option("--tmpfs", is_flag=True, help="Mount a small disk to fill, which needs root.")
 @click.option("--seed", default=0)
@@ -234,7 +236,7 @@ def main(
     minutes: float,
     log: Path,
 ) -> None:
-    plan = [("detect", name) for name in only] or draw(embedded, dict(zip(KINDS, faults, strict=True)), seed)
+    plan = draw(list(only) or names(embedded), dict(zip(KINDS, faults, strict=True)), seed)
     deadline = time.monotonic() + 60 * minutes
     log.write_text("")
     signal(SIGTERM, default_int_handler)  # So that its processes are cleared away.

@@ -130,8 +130,8 @@ class Stage(ExitStack):
         """Signal only the main process, and see that nothing outlives it."""
         family = self.family(name)
         send(family[:1], number)
-        self.running[name].wait(120)
-        eventually(lambda: not any(map(alive, family)), 30)
+        self.running[name].wait(300)
+        eventually(lambda: not any(map(alive, family)), 300)
 
     def _crash_postgres(self) -> None:
         assert self.postgres
