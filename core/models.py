@@ -98,6 +98,8 @@ def load_pretrained(
     """A model and its tokenizer, from the hub or a folder: safetensors only, and never remote code."""
     logging.disable_progress_bar()
     source = {"revision": revision, "trust_remote_code": False}
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # It reports harmless unused weights. Missing ones are refused below.
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, **source)
         model, report = auto_class.from_pretrained(
@@ -106,6 +108,8 @@ def load_pretrained(
     except (OSError, ValueError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise WiremarkError(f"cannot load the model {name!r}: {reason}") from None
+    finally:
+        logging.set_verbosity(verbosity)
     if missing := sorted(report["missing_keys"]):
         raise WiremarkError(
             f"the model {name!r} has no weights for {missing[0]}, so its output would be noise"

@@ -7,11 +7,10 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..errors import WiremarkError, validate
-from ..green import GreenFunction
 from ..profile import Profile
 from ..scheme import Draft
 from .pipeline import PIPELINE, check_pipeline
-from .positions import PhraseReader, PositionReader
+from .positions import PairColours, PhraseReader, PositionReader
 from .request import Edit, EmbedOptions
 from .scheme import Parsed, PosthocScheme
 
@@ -30,28 +29,19 @@ class DependencySettings(BaseModel):
     rescored: int = Field(4, ge=1, le=100, description="How many green ones are scored with the next words.")
     max_cost: float = Field(8.0, description="The poorest substitute that is used. Lower keeps more meaning.")
     last_resort: bool = Field(
-        True, description="Exceed `max_cost` where a passage would stay above p = 0.005."
+        True, description="Exceed `max_cost` where a passage would stay above p = 0.002."
     )
 
 
 class Dependency(PosthocScheme):
+    options = DependencySettings
+
     def draft(self, preset: str | None, values: Mapping[str, Any]) -> Draft:
         if preset not in (None, "default"):
             raise WiremarkError(f"unknown preset {preset!r}; the dependency scheme has only its default")
         settings = validate(DependencySettings, values)
         format = {"pipeline": PIPELINE, "gamma": 0.5}
         return Draft(format, None, settings.model_dump())
-
-    def tune(self, profile: Profile, values: Mapping[str, Any]) -> Mapping[str, Any]:
-        if fixed := sorted(values.keys() & profile.format.keys()):
-            raise WiremarkError(f"{fixed[0]} is part of a profile's identity; create a new profile instead")
-        # A revision belongs to its model.
-        reset = (
-            {"revision": None}
-            if values.get("model", profile.settings["model"]) != profile.settings["model"]
-            else {}
-        )
-        return validate(DependencySettings, {**profile.settings, **reset, **values}).model_dump()
 
     def reader_id(self, profile: Profile) -> Hashable:
         return "dependency", profile.format["pipeline"]
@@ -63,8 +53,8 @@ class Dependency(PosthocScheme):
     def phrase_reader(self, profile: Profile) -> PhraseReader:
         return PhraseReader()
 
-    def colouring(self, profile: Profile) -> GreenFunction:
-        return GreenFunction(profile.key, profile.format["gamma"])
+    def colouring(self, profile: Profile) -> PairColours:
+        return PairColours(profile.key, profile.format["gamma"])
 
     def edits(self, profile: Profile, texts: Sequence[Parsed], options: EmbedOptions) -> list[list[Edit]]:
         from .substitution import Substituter  # loads torch

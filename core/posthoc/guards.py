@@ -21,14 +21,14 @@ NEGATING = re.compile(
 INFLECTION = re.compile(r"(?:ing|ed|es|ly|s)$")
 # How many tokens away a word still reads as said twice.
 ECHO = 6
-# Closeness, on the scale of a cosine: of a function word's stand-ins, and the least that is ever accepted.
-SAME, NEAR, FAR = 0.6, 0.25, 0.17
+# Closeness, on the scale of a cosine: of a function word's stand-ins.
+SAME, NEAR = 0.6, 0.25
 IRREGULAR = {
     form: forms.split("/")[0]
     for forms in word_set("""
         become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought catch/caught
         choose/chose/chosen come/came deal/dealt draw/drew/drawn drink/drank/drunk drive/drove eat/ate/eaten
-        fall/fell/fallen feed/fed feel/felt fight/fought find/found fly/flew/flown forget/forgot
+        fall/fell/fallen feed/fed feel/felt fight/fought find/found fly/flew/flown forget/forgot/forgotten
         freeze/froze/frozen get/got/gotten give/gave/given go/went/gone grow/grew/grown hear/heard
         hide/hid/hidden hold/held keep/kept know/knew/known lead/led leave/left lend/lent live/life
         lose/lost/loss make/made mean/meant meet/met pay/paid rise/rose/risen run/ran say/said see/saw/seen
@@ -101,24 +101,23 @@ def is_function_word(token: "Token") -> bool:
 
 
 def closeness(token: "Token", word: str, cosine: float) -> float | None:
-    """How near `word` is to the token's meaning, on the scale of a cosine. None if it must not be used."""
+    """How near `word` is to the token's meaning, on the scale of a cosine. None if it is no stand-in."""
+    # For function words embeddings say little: "in" is nearer to "on" than to "within".
+    table = stand_ins().get((token.dep_, token.lower_))
+    return cosine if table is None else table.get(word)
+
+
+def permitted(token: "Token", word: str) -> bool:
     old = token.lower_
-    if (table := stand_ins().get((token.dep_, old))) is not None:
-        # Embeddings say little here: "in" is nearer to "on" than to "within".
+    if is_function_word(token):
         beside = {other.lower_ for other in token.doc[max(0, token.i - 1) : token.i + 2]}
-        return None if word in beside or not fits(token, word) else table.get(word)
-    if cosine < FAR or (token.pos_ != "VERB" and classifying(word)):
-        return None
-    if (
-        word in FIXED
-        or word in MEASURES
-        or token.vocab[word].like_num
-        or opposed(old, word)
-        or related(old, word)
-    ):
-        return None
+        return word not in beside and fits(token, word)
+    if word in FIXED or word in MEASURES or token.vocab[word].like_num:
+        return False
+    if (token.pos_ != "VERB" and classifying(word)) or opposed(old, word) or related(old, word):
+        return False
     near = token.doc[max(0, token.i - ECHO) : token.i + ECHO + 1]
-    return None if any(stem(other.lower_) == stem(word) for other in near) else cosine
+    return all(stem(other.lower_) != stem(word) for other in near)
 
 
 def fits(token: "Token", word: str) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ..green import pair_ids, stable_hash
+from ..green import GreenFunction, pair_ids, stable_hash
 from ..scheme import Units
 from .keywords import keywords
 from .language import ENGLISH, word_set
@@ -43,12 +43,20 @@ FUNCTION_WORDS = {
     "cc": word_set("but yet"),
     "mark": word_set("because since as although though while whilst whereas"),
     "det": word_set("the this that these those a an"),
-    "nsubj": word_set("that which this these those"),
-    "nsubjpass": word_set("that which this these those"),
+    "nsubj": word_set("that which"),
+    "nsubjpass": word_set("that which"),
     "prep": word_set("""
         about regarding concerning across among amongst around at between by during for in inside into
         on onto over through throughout toward towards under upon via with within
         """),
+}
+# Words with so few stand-ins that a key could leave them all red, and for a pair as common as "of the" it
+# would do so in every text. Each is one side of a unit whose two sides always differ in colour.
+BALANCED = {
+    word: (family, side)
+    for family, sides in {"the": ("the which", "a an this that these those"), "but": ("but", "yet")}.items()
+    for side, words in enumerate(sides)
+    for word in words.split()
 }
 IDIOMS = word_set("""
     example instance order addition general fact particular turn case terms contrast summary conclusion mind
@@ -116,11 +124,20 @@ def previous(token: "Token") -> str:
     return token.nbor(-1).text if token.i else ""
 
 
-def unit_ids(pairs: Sequence[tuple[str, str]]) -> NDArray[np.uint64]:
+def pair_units(pairs: Sequence[tuple[str, str]]) -> Units:
     """For (previous token, word). "An" counts as "a", so that repairing an article recolours nothing."""
-    words = (word.lower() if word.isascii() else word for pair in pairs for word in pair)
-    hashes = np.array([stable_hash("a" if word == "an" else word) for word in words], np.uint64)
-    return pair_ids(hashes[0::2], hashes[1::2])
+    folded = [[word.lower() if word.isascii() else word for word in pair] for pair in pairs]
+    sides = [BALANCED.get(word, (word, 0)) for _, word in folded]
+    before = np.array([stable_hash("a" if word == "an" else word) for word, _ in folded], np.uint64)
+    words = np.array([stable_hash(word) for word, _ in sides], np.uint64)
+    return Units(pair_ids(before, words), np.array([side for _, side in sides], np.uint8))
+
+
+class PairColours(GreenFunction):
+    """A pair's keyed colour, turned over for the second side of a balanced word."""
+
+    def green(self, units: Units) -> NDArray[np.bool_]:
+        return np.not_equal(super().green(units), 0 if units.choices is None else units.choices)
 
 
 class PositionReader:
@@ -141,7 +158,7 @@ class PositionReader:
                     pairs.append((previous(token) or last, token.text))
                     places.append((offset + token.idx, offset + token.idx + len(token)))
                 offset, last = offset + len(piece), doc[-1].text if len(doc) else ""
-            units.append(Units(unit_ids(pairs)))
+            units.append(pair_units(pairs))
             self._places[text] = np.array(places, np.int64).reshape(-1, 2)
         return units
 
@@ -155,7 +172,7 @@ class PhraseReader:
     """Guesses the positions in phrases too short to parse. Only the choice of a new key depends on it."""
 
     def read(self, texts: Sequence[str]) -> list[Units]:
-        return [Units(unit_ids([(a[0], b[0]) for a, b in self.pairs(text)])) for text in texts]
+        return [pair_units([(a[0], b[0]) for a, b in self.pairs(text)]) for text in texts]
 
     def locate(self, text: str) -> NDArray[np.int64]:
         return np.array([word.span() for _, word in self.pairs(text)], np.int64).reshape(-1, 2)

@@ -10,11 +10,11 @@ from .request import Edit
 
 # An edit that costs no more than this nearly always reads well.
 GOOD = 0.0
-# A mark at this p is still found at 1% false positives.
-FAINT = 0.005
+# A mark at this p is still found at 1% false positives if the edited text parses a little differently.
+FAINT = 0.002
 # Doubtful edits go only as far as the first of these that they can reach, and none is made if they can't.
 # The levels leave a little room, as the edited text may parse differently.
-LEVELS = (DEFAULT_ALPHA / 3, DEFAULT_ALPHA, POSSIBLE_ALPHA / 2, FAINT, 4 * FAINT)
+LEVELS = (DEFAULT_ALPHA / 3, DEFAULT_ALPHA, POSSIBLE_ALPHA / 2, FAINT, 0.01, 0.05)
 
 
 class Unit(NamedTuple):
@@ -66,5 +66,6 @@ def improvements(
 
 
 def counts(units: dict[int, Unit]) -> tuple[int, int]:
-    distinct = set(units.values())
-    return sum(unit.green for unit in distinct), len(distinct)
+    """A unit counts once, with the colour of its first occurrence."""
+    distinct = dict(reversed(units.values()))
+    return sum(distinct.values()), len(distinct)

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import compress, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..green import GreenFunction
 from ..models import cached
-from ..scheme import Units
 from .editing import REACH, labels_survive, substitute
 from .fluency import load_masked_model
-from .guards import closeness, is_function_word
+from .guards import closeness, is_function_word, permitted
 from .paraphraser import Candidate, Paraphraser, Sentence
-from .positions import positions, previous, unit_ids
+from .positions import BALANCED, PairColours, pair_units, positions, previous
 from .request import Edit
 from .scheme import Parsed
 from .selection import FAINT, Option, Unit, select, strongest
@@ -31,8 +29,6 @@ SIMILARITY = 20
 FLUENCY = 0.7
 # A poor function word spoils the grammar and seldom the facts, so it may cost this much more.
 GRAMMAR_SLACK = 10.0
-# A passage that would stay above `FAINT` may use substitutes that cost this much more, until it gets there.
-LAST_RESORT = 10.0
 # Tokens on each side of a gap that the masked model reads.
 GAP_REACH, GAP_CHARACTERS = 12, 80
 # What the masked model would give a word that it knows only in pieces.
@@ -41,8 +37,21 @@ RARE = -8.0
 LONGEST_SENTENCE = 1000
 
 
+class Search(NamedTuple):
+    """How far to look for substitutes."""
+
+    substitutes: int
+    rescored: int
+    max_cost: float
+    least_cosine: float = 0.17
+
+
+# For a passage that would stay above `FAINT`. As in the paper, any word that keeps the label will then do.
+LAST_RESORT = Search(substitutes=1000, rescored=12, max_cost=math.inf, least_cosine=0.05)
+
+
 class Substituter:
-    def __init__(self, settings: "DependencySettings", colours: GreenFunction) -> None:
+    def __init__(self, settings: "DependencySettings", colours: PairColours) -> None:
         self.settings, self.colours = settings, colours
         self.judge = load_masked_model(settings.masked_model, settings.int8)
         source = settings.model, settings.revision, settings.int8
@@ -62,31 +71,35 @@ class Substituter:
         found = self.units([(previous(token), token.text) for token in tokens])
         units = {token.i: unit for token, unit in zip(tokens, found, strict=True)}
         # A position is also the next one's context, so a green word's substitute can turn a red neighbour.
-        red = {at for at, unit in units.items() if not unit.green}
+        firsts = {unit.id: at for at, unit in reversed(units.items())}
+        red = {at for at in firsts.values() if not units[at].green}
+        red |= {t.i for t in tokens if not units[t.i].green and t.lower_ not in BALANCED}
         targets = [t for t in tokens if red & {t.i, t.i + 1} and text.editable(t.idx, t.idx + len(t))]
         gamma, settings = self.colours.gamma, self.settings
-        options = self.options(text, targets, units, settings.max_cost, settings.rescored)
+        search = Search(settings.substitutes, settings.rescored, settings.max_cost)
+        options = self.options(text, targets, units, search)
         if settings.last_resort and strongest(options, units, gamma) > math.log(FAINT):
-            options = self.options(
-                text, targets, units, settings.max_cost + LAST_RESORT, 3 * settings.rescored
-            )
+            served = {option.token for option in options}
+            options += self.options(text, [t for t in targets if t.i not in served], units, LAST_RESORT)
             target_p = max(target_p, FAINT)
         return select(options, units, gamma, target_p)
 
     def options(
-        self, text: Parsed, targets: list["Token"], units: dict[int, Unit], max_cost: float, count: int
+        self, text: Parsed, targets: list["Token"], units: dict[int, Unit], search: Search
     ) -> list[Option]:
         options = []
         fits = dict(zip(targets, self.judge.fill([gap(token) for token in targets]), strict=True))
         for token, sentence, place in self.read(targets):
-            limit = max_cost + GRAMMAR_SLACK * is_function_word(token)
+            limit = search.max_cost + GRAMMAR_SLACK * is_function_word(token)
             # The look-ahead can hardly lower a cost, so what is too costly already is not scored.
-            ranked = self.ranked(
-                token, sentence.candidates(*place, self.settings.substitutes), fits[token], limit
-            )
-            best = list(
-                islice((c for c in ranked if gains(self.outcome(token, c.word, units), units)), count)
-            )
+            proposed = sentence.candidates(*place, search.substitutes)
+            if not is_function_word(token):
+                proposed = [
+                    candidate for candidate in proposed if candidate.similarity >= search.least_cosine
+                ]
+            ranked = self.ranked(token, proposed, fits[token], limit)
+            green = (c for c in ranked if gains(self.outcome(token, c.word, units), units))
+            best = list(islice(green, search.rescored))
             for candidate in sentence.look_ahead(*place, best) if best else ():
                 edits = substitute(text, token.idx, token.idx + len(token), candidate.word.lower())
                 if edits and candidate.loss <= limit:
@@ -107,19 +120,22 @@ class Substituter:
 
     def ranked(
         self, token: "Token", proposed: list[Candidate], fit: "Tensor", limit: float
-    ) -> list[Candidate]:
+    ) -> Iterator[Candidate]:
         """The permitted candidates, best first. Their loss now counts fluency and closeness too."""
-        ids, function_word = self.judge.ids, is_function_word(token)
+        ids = self.judge.ids
         original = float(fit[ids[token.text]]) if token.text in ids else RARE
         misfits = (original - fit[[ids[c.word] for c in proposed]]).clamp_min(0).tolist()
-        kept = []
-        for candidate, misfit in zip(proposed, misfits, strict=True):
-            loss = candidate.loss + FLUENCY * misfit
-            if function_word or loss - SIMILARITY * candidate.similarity <= limit:
-                near = closeness(token, candidate.word.lower(), candidate.similarity)
-                if near is not None and loss - SIMILARITY * near <= limit:
-                    kept.append(candidate._replace(loss=loss - SIMILARITY * near))
-        return sorted(kept, key=lambda candidate: candidate.loss)
+        costed = [
+            candidate._replace(loss=candidate.loss + FLUENCY * misfit - SIMILARITY * near)
+            for candidate, misfit in zip(proposed, misfits, strict=True)
+            if (near := closeness(token, candidate.word.lower(), candidate.similarity)) is not None
+        ]
+        # The guards are slow, so they see only the candidates that are asked for.
+        return (
+            c
+            for c in sorted(costed, key=lambda c: c.loss)
+            if c.loss <= limit and permitted(token, c.word.lower())
+        )
 
     def outcome(self, token: "Token", word: str, units: dict[int, Unit]) -> dict[int, Unit]:
         pairs = {token.i: (previous(token), word)}
@@ -128,8 +144,8 @@ class Substituter:
         return dict(zip(pairs, self.units(list(pairs.values())), strict=True))
 
     def units(self, pairs: Sequence[tuple[str, str]]) -> list[Unit]:
-        ids = unit_ids(pairs)
-        return list(map(Unit, ids.tolist(), self.colours.green(Units(ids)).tolist()))
+        units = pair_units(pairs)
+        return list(map(Unit, units.ids.tolist(), self.colours.green(units).tolist()))
 
 
 def gains(outcome: dict[int, Unit], units: dict[int, Unit]) -> bool:

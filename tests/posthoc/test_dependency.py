@@ -11,11 +11,11 @@ from wiremark.core.detection.detector import Detector
 from wiremark.core.errors import WiremarkError
 from wiremark.core.posthoc.editing import splice
 from wiremark.core.posthoc.embedding import embed
-from wiremark.core.posthoc.guards import closeness, stand_ins
+from wiremark.core.posthoc.guards import closeness, permitted, stand_ins
 from wiremark.core.posthoc.keywords import keywords, yake
 from wiremark.core.posthoc.paraphraser import Paraphraser, Sentence
 from wiremark.core.posthoc.pipeline import parse
-from wiremark.core.posthoc.positions import FUNCTION_WORDS, PositionReader, unit_ids
+from wiremark.core.posthoc.positions import FUNCTION_WORDS, PairColours, PositionReader, pair_units
 from wiremark.core.posthoc.request import MAX_CHARACTERS, Edit, EmbedOptions
 from wiremark.core.posthoc.selection import Option, Unit, select
 from wiremark.core.profiles import create_profile, tune_profile
@@ -140,8 +140,14 @@ def test_the_format_is_pinned():
         "the",
     ]
     assert reader.read([text])[0].ids[:2].tolist() == [6111668840587540542, 266447943890531424]
-    first, same, reverse = unit_ids([("An", "old"), ("a", "OLD"), ("old", "a")])
+    first, same, reverse = pair_units([("An", "old"), ("a", "OLD"), ("old", "a")]).ids
     assert first == same != reverse
+
+
+@given(st.binary(min_size=32, max_size=32), st.sampled_from(["of", "in", "."]))
+def test_a_red_determiner_always_has_a_green_stand_in(key, before):
+    the, *others = PairColours(key, 0.5).green(pair_units([(before, word) for word in ("the", "a", "these")]))
+    assert others == [not the] * 2
 
 
 def test_yake_by_hand():
@@ -175,8 +181,8 @@ def test_keywords_are_entities_first_and_at_most_half_the_words():
 def test_guards(old, good, bad):
     (doc,) = parse(["It often helps and reduces severe pain if you keep the dose."])
     token = next(token for token in doc if token.text == old)
-    assert closeness(token, good, 0.5) is not None
-    assert [word for word in bad if closeness(token, word, 0.5) is not None] == []
+    usable = [word for word in (good, *bad) if closeness(token, word, 0.5) and permitted(token, word)]
+    assert usable == [good]
 
 
 def test_function_words_and_their_stand_ins_are_the_same_positions():
