@@ -104,4 +104,9 @@ def in_original(text: Parsed, edits: list[Edit]) -> list[Edit]:
     overlap = any(first.end > second.start for first, second in pairwise(edits))
     if overlap or not all(text.editable(edit.start, edit.end) for edit in edits):
         raise RuntimeError("a scheme proposed edits that overlap or touch protected text")
-    return [Edit(*text.form.original(edit.start, edit.end), edit.old, edit.new) for edit in edits]
+    apostrophe = "’" if text.original.count("’") > text.original.count("'") else "'"
+    places = [text.form.original(edit.start, edit.end) for edit in edits]
+    return [
+        Edit(start, end, text.original[start:end], edit.new.replace("'", apostrophe))
+        for (start, end), edit in zip(places, edits, strict=True)
+    ]

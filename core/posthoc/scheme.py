@@ -1,11 +1,14 @@
 """What a post-hoc scheme is given, and what it gives back. Importing this loads neither spaCy nor torch."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import BaseModel
 
 from ..canonical import Canonical
+from ..errors import WiremarkError, validate
 from ..profile import Profile
 from ..scheme import Scheme
 from .request import Edit, EmbedOptions
@@ -31,11 +34,22 @@ class Parsed:
     def editable(self, start: int, end: int) -> bool:
         """Whether `text[start:end]` is unprotected, and hides no line end or other folded character."""
         low, high = self.form.original(start, end)
-        return self.locked.find(1, low, high) < 0 and self.original[low:high] == self.text[start:end]
+        written = self.original[low:high].replace("’", "'")
+        return self.locked.find(1, low, high) < 0 and written == self.text[start:end]
 
 
 class PosthocScheme(Scheme):
     kind = "embed"
+    options: ClassVar[type[BaseModel]]
+    """The settings that a user may tune."""
+
+    def tune(self, profile: Profile, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        if fixed := sorted(values.keys() & profile.format.keys()):
+            raise WiremarkError(f"{fixed[0]} is part of a profile's identity; create a new profile instead")
+        # A revision belongs to its model.
+        same_model = values.get("model", profile.settings["model"]) == profile.settings["model"]
+        kept = {**profile.settings, **({} if same_model else {"revision": None})}
+        return validate(self.options, {**kept, **values}).model_dump()
 
     @abstractmethod
     def edits(self, profile: Profile, texts: Sequence[Parsed], options: EmbedOptions) -> list[list[Edit]]:

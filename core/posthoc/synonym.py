@@ -47,6 +47,8 @@ class SetColouring:
 
 
 class Synonym(PosthocScheme):
+    options = SynonymSettings
+
     def draft(self, preset: str | None, values: Mapping[str, Any]) -> Draft:
         if preset not in (None, "default"):
             raise WiremarkError(
@@ -55,13 +57,6 @@ class Synonym(PosthocScheme):
             )
         format = {"lexicon": VERSION, "lexicon_digest": load_lexicon().digest, "gamma": SetColouring.gamma}
         return Draft(format, None, validate(SynonymSettings, values).model_dump())
-
-    def tune(self, profile: Profile, values: Mapping[str, Any]) -> Mapping[str, Any]:
-        if fixed := sorted(values.keys() & profile.format.keys()):
-            raise WiremarkError(f"{fixed[0]} is part of a profile's identity; create a new profile instead")
-        same_model = values.get("model", profile.settings["model"]) == profile.settings["model"]
-        kept = {**profile.settings, **({} if same_model else {"revision": None})}
-        return validate(SynonymSettings, {**kept, **values}).model_dump()
 
     def reader_id(self, profile: Profile) -> Hashable:
         return "synonym", profile.format["lexicon"], profile.format["lexicon_digest"]

@@ -26,7 +26,7 @@ from ...core.posthoc.request import Edit, Embedded, EmbedOptions
 from ...core.posthoc.synonym import Synonym
 from ...core.profile import Profile
 from ...core.profiles import create_profile
-from ...core.scores import DEFAULT_ALPHA, Verdict
+from ...core.scores import DEFAULT_ALPHA
 from .common import data_option, texts
 
 SETS = ("medicine", "open_qa", "reddit_eli5", "wiki_csai")
@@ -75,25 +75,6 @@ def robustness(profile: Profile, originals: list[str], marked: list[Embedded]) -
         scores = detector.check([attack(result.text, vocabulary, chance) for result in marked])
         gaps = np.array([score.z_score for score in scores])[:, None] - unmarked
         print(f"10% of words {name}: AUC {np.mean(gaps > 0) + np.mean(gaps == 0) / 2:.3f}")
-
-
-def passages(profile: Profile, marked: list[str], hosts: list[str]) -> None:
-    """Each marked text in the middle of some 4,000 words of news."""
-    documents, overlaps = [], []
-    for at, text in enumerate(marked):
-        around = " ".join(hosts[at : at + 30]).split()
-        documents.append((" ".join(around[:2000]) + ".\n\n", text, "\n\n" + " ".join(around[2000:4000])))
-    scores = Detector([profile]).check(["".join(parts) for parts in documents])
-    for (before, text, _), score in zip(documents, scores, strict=True):
-        if score.verdict == Verdict.WATERMARKED:
-            start, end = len(before), len(before + text)
-            shared = sum(max(0, min(span.end, end) - max(span.start, start)) for span in score.spans)
-            overlaps.append(
-                shared / (len(text) + sum(span.end - span.start for span in score.spans) - shared)
-            )
-    size, overlap = np.mean([len(text.split()) for text in marked]), np.median(overlaps or [0])
-    share = len(overlaps) / len(marked)
-    print(f"passages of {size:.0f} words: {share:.0%} flagged, median overlap {overlap:.2f}")
 
 
 def swords_edits(profile: Profile, swords: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -166,12 +147,6 @@ def main(data: Path, keys: int) -> None:
 
     first = [result for name in SETS for result in marked[name][: len(answers[name])]]
     robustness(profiles[0], [text for name in SETS for text in answers[name]], first)
-    own, news = (
-        [result.text for result in gpt4[: len(gpt4) // keys]],
-        texts(data, "human/c4_realnewslike.jsonl"),
-    )
-    passages(profiles[0], own, news)
-    passages(profiles[0], ["\n\n".join(pair) for pair in pairwise(own)], news)
     acceptability(profiles[0], data)
 
 

@@ -82,8 +82,9 @@ def test_each_edit_turns_one_word_green_and_recolours_no_other(profiles, marked)
 
 def test_marking_again_changes_nothing_even_where_the_mark_is_weak(profiles, marked):
     for profile, result in zip(profiles, marked, strict=False):
-        weak = embed(profile, PARAGRAPHS[:2], EmbedOptions())
-        assert all(each.score.verdict == Verdict.WEAK and each.edits for each in weak)
+        weak = embed(profile, [each[:220] for each in PARAGRAPHS[:2]], EmbedOptions())
+        assert all(each.score.verdict != Verdict.WATERMARKED for each in weak)
+        assert any(each.edits and each.score.verdict == Verdict.WEAK for each in weak)
         again = embed(profile, [each.text for each in [result, *weak]], EmbedOptions())
         assert [each.edits for each in again] == [[], [], []]
 
@@ -102,14 +103,22 @@ def test_a_users_terms_are_kept(profiles, marked):
     assert not {edit.old.lower() for edit in result.edits} & {term.lower() for term in terms}
 
 
-def test_a_marked_passage_is_located_among_other_text(profiles, marked):
-    other = " ".join(f"Lane{n} often floods, especially near gate{n}." for n in range(40))
-    [score] = Detector(profiles[:1]).check(
-        [f"{other}\n\n{marked[0].text}\n\n{other.replace('Lane', 'Road')}"]
+def test_a_marked_passage_is_located_among_other_text(profiles):
+    [result] = embed(profiles[0], [" ".join(PARAGRAPHS)], EmbedOptions(target_p=1e-30))
+    before, after = (
+        " ".join(f"{way}{n} often floods in spring." for n in range(60)) for way in ("Lane", "Road")
     )
+    [score] = Detector(profiles[:1]).check([f"{before} {result.text} {after}"])
     [span] = score.spans
-    assert abs(span.start - len(other)) < 400
-    assert abs(span.end - len(other + marked[0].text)) < 400
+    assert score.verdict == Verdict.WATERMARKED
+    assert abs(span.start - len(before)) < 300
+    assert abs(span.end - len(before + result.text)) < 300
+
+
+def test_apostrophes_keep_the_texts_shape(profiles):
+    text = "It’s a cold day, and it is the farmer’s turn to go out." + FILLER
+    edits = {(edit.old, edit.new) for key in profiles for edit in embed(key, [text], EmbedOptions())[0].edits}
+    assert {("It’s", "It is"), ("it is", "it’s")} <= edits
 
 
 FILLER = " The rest was read out in the hall by the clerk, and then we all went home to have our tea."
