@@ -3,10 +3,12 @@
 import multiprocessing
 import os
 import resource
+import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from threading import Barrier
+from typing import NamedTuple
 
 import click
 
@@ -25,13 +27,21 @@ def count_words(answers: list[str]) -> int:
     return sum(len(text.split()) for text in answers)
 
 
-def embedding(profile: Profile, answers: list[str], ready: Barrier | None) -> tuple[float, float]:
-    """Words a second, and the process's peak memory in GB."""
+class Run(NamedTuple):
+    speed: float
+    cpu_speed: float
+    """Words a second of CPU time, which other programs on the machine hardly disturb."""
+    gigabytes: float
+
+
+def embedding(profile: Profile, answers: list[str], ready: Barrier | None) -> Run:
     embed(profile, answers[:1], EmbedOptions())
     if ready:
         ready.wait()
+    start, words = time.process_time(), count_words(answers)
     _, seconds = timed(partial(embed, profile, answers, EmbedOptions()))
-    return count_words(answers) / seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return Run(words / seconds, words / (time.process_time() - start), peak)
 
 
 def parsing(answers: list[str]) -> float:
@@ -54,13 +64,16 @@ def main(data: Path) -> None:
     with context.Manager() as manager, ProcessPoolExecutor(2, context) as pool:
         ready = manager.Barrier(2)
         both = list(pool.map(embedding, [profile] * 2, [answers] * 2, [ready] * 2))
-        alone, _ = pool.submit(embedding, profile, answers, None).result()
+        alone = pool.submit(embedding, profile, answers, None).result()
         bare = pool.submit(parsing, answers).result()
-    rate, memory = megabytes / seconds, max(gigabytes for _, gigabytes in both)
+    rate, memory = megabytes / seconds, max(run.gigabytes for run in both)
     print(f"nlp.pipe: {bare:,.0f} words/s")
     print(f"detection: {detection:,.0f} words/s, {rate:.1f} MB/s, {detection / bare:.0f}× nlp.pipe")
-    print(f"embedding: {alone:,.0f} words/s, 1/{bare / alone:.1f} of nlp.pipe, in {memory:.2f} GB")
-    print(f"two workers: {2 * min(speed for speed, _ in both) / alone:.2f}× one")
+    print(
+        f"embedding: {alone.speed:,.0f} words/s, 1/{bare / alone.speed:.1f} of nlp.pipe, in {memory:.2f} GB"
+    )
+    print(f"two workers: {2 * min(run.speed for run in both) / alone.speed:.2f}× one")
+    print(f"  by CPU time: {2 * min(run.cpu_speed for run in both) / alone.cpu_speed:.2f}× one")
 
 
 if __name__ == "__main__":
