@@ -65,12 +65,14 @@ class Worker:
 
     def _woken(self, chunk: int) -> None:
         """Nothing may escape to Celery, which would log the exception's message."""
+        told = ""
         with self._busy:
             while not self.stopping.is_set():
                 try:
                     return self._work(chunk)
                 except Exception as error:
-                    log.warning("cannot work: %s", logs.explained(error), extra={"chunk": chunk})
+                    if (reason := logs.explained(error)) != told:
+                        log.warning("cannot work: %s", told := reason, extra={"chunk": chunk})
                     if not outage(error):
                         self.stopping.set()  # To be replaced.
                     time.sleep(RETRY_SECONDS)
