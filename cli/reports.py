@@ -1,5 +1,6 @@
 """`wiremark report`, `verify` and `public-key`."""
 
+import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -38,7 +39,8 @@ def report(job: str, output: Path | None, **chosen: Any) -> None:
         chosen["format"] = chosen["format"] or "html"
     pieces = options.client().report(job, ReportOptions(**options.given(chosen)))
     if output is None:
-        click.get_binary_stream("stdout").writelines(pieces)
+        sys.stdout.buffer.writelines(pieces)
+        sys.stdout.buffer.flush()
         return
     with replacing(output) as stream:
         stream.writelines(pieces)

@@ -20,8 +20,8 @@ class Words(NamedTuple):
 VERDICTS: Mapping[str, Words] = {
     Verdict.WATERMARKED: Words(
         "Watermarked",
-        "This text, or a part of it, carries one of this installation's marks. "
-        "That does not tell who put it into the document, or whether doing so was wrong.",
+        "Some of this wording came from a text that this installation marked. "
+        "That doesn't tell who put it here or why: a writer who quotes marked text is flagged too.",
     ),
     Verdict.POSSIBLE: Words(
         "Possible",

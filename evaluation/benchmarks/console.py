@@ -4,15 +4,29 @@ import secrets
 import shutil
 import statistics
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import click
-from playwright.sync_api import Browser, Page, sync_playwright
+from fastapi.testclient import TestClient
+from playwright.sync_api import Browser, sync_playwright
 
+from ...api.app import make_app
+from ...api.console.visit import COOKIE
 from ...core import signing
-from ...service import JobQuery, NewCorpus, NewProfile, NewSchedule, NewToken, ReportOptions, Role, Search
+from ...service import (
+    JobQuery,
+    NewCorpus,
+    NewProfile,
+    NewSchedule,
+    NewToken,
+    ReportOptions,
+    Role,
+    Search,
+    sessions,
+)
 from ...service.local import LocalClient
 from .. import servers
 from .common import timed
@@ -55,11 +69,33 @@ def _addresses(client: LocalClient) -> list[str]:
     ]
 
 
-def _load_ms(page: Page, address: str) -> float:
-    reply = page.goto(f"/console/{address}")
-    if not (reply and reply.ok):
-        raise click.ClickException(f"/console/{address} did not load")
-    return float(page.evaluate("performance.getEntriesByType('navigation')[0].loadEventStart"))
+@contextmanager
+def _in_chromium(client: LocalClient, session: str) -> Iterator[Callable[[str], float]]:
+    """From the start of the navigation to the page's load event."""
+    settings = client.store.settings
+    serving = servers.serve("--no-workers", env=settings.environment(), log=settings.home / "log")
+    with serving as url, headless_chromium() as browser:
+        page = browser.new_page(base_url=url)
+        page.context.add_cookies([{"name": COOKIE, "value": session, "url": url}])
+
+        def load(address: str) -> float:
+            reply = page.goto(address)
+            if not (reply and reply.ok) or "sign-in" in page.url:
+                raise click.ClickException(f"{address} did not load")
+            return float(page.evaluate("performance.getEntriesByType('navigation')[0].loadEventStart"))
+
+        yield load
+
+
+def _in_process(client: LocalClient, session: str) -> Callable[[str], float]:
+    http = TestClient(make_app(client.store), cookies={COOKIE: session}, follow_redirects=False)
+
+    def load(address: str) -> float:
+        start = time.process_time()
+        http.get(address).raise_for_status()
+        return 1000 * (time.process_time() - start)
+
+    return load
 
 
 def _time_report(client: LocalClient) -> None:
@@ -76,23 +112,21 @@ def _time_report(client: LocalClient) -> None:
 
 @click.command()
 @click.option("--rows", default=1_000_000)
-def main(rows: int) -> None:
-    with LocalClient() as client, headless_chromium() as browser:
+@click.option("--processor-time", is_flag=True, help="For a busy machine: only the server's work on pages.")
+def main(rows: int, processor_time: bool) -> None:
+    with LocalClient() as client:
         if not client.list_jobs(JobQuery(limit=1)):
             _prepare(client, rows)
         token = client.create_token(NewToken(name=f"timing-{secrets.token_hex(4)}", role=Role.ADMIN, days=1))
-        settings = client.store.settings
-        with servers.serve("--no-workers", env=settings.environment(), log=settings.home / "log") as url:
-            page = browser.new_page(base_url=url)
-            page.goto("/")
-            page.get_by_label("Token").fill(token.token)
-            page.keyboard.press("Enter")
-            page.wait_for_url("/console/")
+        session = sessions.begin(client.store, token.token)
+        timer = nullcontext(_in_process(client, session)) if processor_time else _in_chromium(client, session)
+        with timer as load:
             print("   first   median")
             for address in _addresses(client):
-                loads = [_load_ms(page, address) for _ in range(3)]
+                loads = [load(f"/console/{address}") for _ in range(3)]
                 print(f"{loads[0]:5.0f} ms {statistics.median(loads):5.0f} ms  /{address}", flush=True)
-        _time_report(client)
+        if not processor_time:
+            _time_report(client)
 
 
 if __name__ == "__main__":

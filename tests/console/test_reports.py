@@ -149,6 +149,7 @@ def test_the_commands(client, cli, job, tmp_path, monkeypatch):
         assert cli("verify", name, "--json").rows[0]["job"]["id"] == job
     assert Path("report.html").read_text().startswith("<!doctype html>")
     cli("report", "none", "--output", "report.json", status=2)
+    cli("verify", "-", input=cli("report", job).stdout_bytes)
     cli("public-key", "--output", "key.pem")
 
     # Signed again by someone who names their own key in the file, or keeps the original's name.
