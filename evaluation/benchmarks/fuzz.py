@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections import Counter
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -86,8 +87,9 @@ def _stay_on_loopback(event: str, arguments: tuple[Any, ...]) -> None:
 @click.command()
 @click.option("--schemathesis", default="schemathesis", help="The program, which Wiremark does not install.")
 @click.option("--requests", default=10_000, help="Rounds are run until there were this many.")
+@click.option("--minutes", default=30.0, help="Or until this time is up.")
 @click.option("--postgres", is_flag=True, help="Default: SQLite.")
-def main(schemathesis: str, requests: int, postgres: bool) -> None:
+def main(schemathesis: str, requests: int, minutes: float, postgres: bool) -> None:
     os.environ["HF_HUB_OFFLINE"] = "1"
     sys.addaudithook(_stay_on_loopback)
     with ExitStack() as running:
@@ -117,18 +119,24 @@ def main(schemathesis: str, requests: int, postgres: bool) -> None:
             f"http://127.0.0.1:{port}/openapi.json",
             f"-Hauthorization: Bearer {token}",
         ]
-        command += ["--checks=not_a_server_error", "--max-redirects=0", "--max-examples=100", "--no-shrink"]
-        command += [
-            "--continue-on-failure",
-            "--suppress-health-check=all",
-            "--request-timeout=120",
-            "--warnings=off",
-        ]
+        command += ["--checks=not_a_server_error", "--max-redirects=0", "--no-shrink", "--warnings=off"]
+        command += ["--continue-on-failure", "--suppress-health-check=all", "--request-timeout=120"]
+        end = time.monotonic() + 60 * minutes
         for seed in range(20):
-            phases = "fuzzing" if seed else "coverage,fuzzing"
-            before = app.statuses.total()
-            subprocess.run([*command, f"--seed={seed}", f"--phases={phases}"], cwd=folder, check=False)
-            if not before + 10 < app.statuses.total() < requests:
+            # Deriving and calibrating keys is slow by design, so those routes get only the first round.
+            later = [
+                "--phases=fuzzing",
+                "--max-examples=200",
+                "--exclude-path-regex=profiles/.*(port|rotate)$",
+            ]
+            scope = later if seed else ["--phases=coverage,fuzzing", "--max-examples=10"]
+            with subprocess.Popen([*command, *scope, f"--seed={seed}"], cwd=folder) as run:
+                while (
+                    wanted := app.statuses.total() < requests and time.monotonic() < end
+                ) and run.poll() is None:
+                    time.sleep(1)
+                run.terminate()
+            if not wanted:
                 break
     failed = sum(number for status, number in app.statuses.items() if status >= 500)
     click.echo(
