@@ -67,6 +67,8 @@ def tallied(by: Filter, *columns: Any, every_profile: bool = False) -> Query:
 
 def _rarest(connection: Connection, by: Filter) -> str | None:
     """Which of the filter's indexed conditions the fewest rows meet."""
+    if by.is_lookup:
+        return None
 
     def size(*conditions: ColumnElement[bool], job: str = "") -> Any:
         return select(func.coalesce(func.sum(tallies.c.number), 0)).where(tallies.c.job == job, *conditions)
@@ -85,10 +87,14 @@ def _rarest(connection: Connection, by: Filter) -> str | None:
 
 
 def conditions(connection: Connection, by: Filter, every_profile: bool = False) -> list[Any]:
-    lead = None if by.is_lookup else _rarest(connection, by)
-    # Joining "" to a column, or adding 0, keeps its value and hides its index.
+    return _led_by(_rarest(connection, by), connection, by, every_profile)
+
+
+def _led_by(lead: str | None, connection: Connection, by: Filter, every_profile: bool = False) -> list[Any]:
+    # Joining "" to a column, or adding 0, keeps its value and hides its index. Given "=" for the leading
+    # column, PostgreSQL would drop it from the order and might walk back through all of time instead.
     where: list[Any] = [
-        (results.c[name] if name == lead else results.c[name].concat("")) == value
+        results.c[name].in_((value, value)) if name == lead else results.c[name].concat("") == value
         for name, value in by.equalities().items()
     ]
     where += {"notable": [text(NOTABLE)], "kind": [text("kind <> 'detect'")]}.get(lead or "", [])
@@ -135,11 +141,13 @@ def page(
         if len(notable) == limit:
             return notable
     key = func.coalesce(results.c.log_p, 1.0) if sort == "strongest" else _time(by)
-    order, where = (key, results.c.id), conditions(connection, by)
+    lead = _rarest(connection, by)
+    order, where = (key, results.c.id), _led_by(lead, connection, by)
     if after:
         where.append((lt if sort == "newest" else gt)(tuple_(*order), tuple_(*map(literal, after))))
     query = select(results, key.label("sort_key")).where(*where)
-    query = query.order_by(*(column.desc() if sort == "newest" else column for column in order))
+    indexed = (results.c[lead], *order) if lead in TALLIED and sort != "strongest" else order
+    query = query.order_by(*(column.desc() if sort == "newest" else column for column in indexed))
     return connection.execute(query.limit(limit)).all()
 
 
