@@ -198,7 +198,7 @@ def _pack(layer: Any, int8: bool) -> nn.Module:
         return Int8Linear(weight, bias)
     if torch.backends.quantized.engine in ("x86", "fbgemm"):
         return (HalfLinear if HalfLinear.holds(weight) else FloatLinear)(weight, bias)
-    return shadow(layer)
+    return cast(nn.Module, shadow(layer))
 
 
 def prepack(model: Module, int8: bool = False) -> Module:

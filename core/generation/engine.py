@@ -208,7 +208,8 @@ class Engine:
         if len(keys) == len(windows):
             return logits, logits
         places = {key: place for place, key in enumerate(keys)}
-        return logits[: len(windows)], logits[upload([places[key] for key in windows], logits.device)]
+        guides = upload([places[key] for key in windows], logits.device)
+        return logits[: len(windows)], logits.index_select(0, guides)
 
     def _accept(self, sequence: Sequence, token: int, notes: list[int]) -> Outcome | None:
         if token < 0:

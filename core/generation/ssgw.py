@@ -42,7 +42,8 @@ def awlt(main: Prediction, guide: Prediction, tokens: Tensor, lambda0: Tensor, s
 
 
 def cosine(a: Tensor, b: Tensor) -> Tensor:
-    return (a * b).sum(-1, keepdim=True) / (a.norm(dim=-1, keepdim=True) * b.norm(dim=-1, keepdim=True))
+    lengths: Tensor = a.norm(dim=-1, keepdim=True) * b.norm(dim=-1, keepdim=True)
+    return (a * b).sum(-1, keepdim=True) / lengths
 
 
 def level(bias: Tensor, logits: Tensor, neutral: Tensor, temperature: Tensor) -> Tensor:

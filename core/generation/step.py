@@ -51,7 +51,7 @@ class ViewLayer(DynamicLayer):
     is_compileable = True
 
     def __init__(self, keys: Tensor, values: Tensor, column: Tensor, past: Any) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.views, self.column, self.past = (keys, values), column, past
 
     def update(
@@ -107,7 +107,7 @@ def trace(forward: Forward, buffers: list[Tensor]) -> Step:
 
     def step(inputs: Inputs, first: int, buffers: list[Tensor]) -> Tensor:
         # The optimiser would spend seconds specialising on shapes that change at every step.
-        with torch.jit.optimized_execution(False):
+        with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             return cast(Tensor, traced(tuple(inputs), torch.tensor(first), buffers))
 
     return step

@@ -49,14 +49,14 @@ def profile_for(method: str, model: str, key: str) -> tuple[Profile, float]:
     return replace(profile, key=sha256(key.encode()).digest()), temperature
 
 
-def write(method: str, model: str, key: str, prompts: list[str], **lengths: int) -> list[Row]:
+def write(method: str, model: str, key: str, prompts: list[tuple[int, str]], **lengths: int) -> list[Row]:
     profile, temperature = profile_for(method, model, key)
     engine = Engine(profile)
     if method.startswith("unmarked"):
         engine.marker = Marker()
-    requests = [Request(prompt=p, seed=i, temperature=temperature, **lengths) for i, p in enumerate(prompts)]
+    requests = [Request(prompt=p, seed=i, temperature=temperature, **lengths) for i, p in prompts]
     written = []
-    for prompt, result in zip(prompts, engine.generate(requests), strict=True):
+    for (_, prompt), result in zip(prompts, engine.generate(requests), strict=True):
         if not isinstance(result, Generated):
             raise result
         score = {"z": result.score.z_score, "detected": result.score.verdict is Verdict.WATERMARKED}
@@ -72,12 +72,15 @@ def write(method: str, model: str, key: str, prompts: list[str], **lengths: int)
     return written
 
 
-def kept(folder: Path, name: str, count: int, make: Callable[[], list[Any]]) -> list[Any]:
+def kept(folder: Path, name: str, items: list[Any], make: Callable[[list[Any]], list[Any]]) -> list[Any]:
+    """What `make` gives for each item, saved a batch at a time."""
+    folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{name}.json"
-    if not path.exists() or len(orjson.loads(path.read_bytes())) < count:
-        folder.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(orjson.dumps(make()))
-    return list(orjson.loads(path.read_bytes())[:count])
+    made: list[Any] = orjson.loads(path.read_bytes()) if path.exists() else []
+    while len(made) < len(items):
+        made += make(items[len(made) : len(made) + 32])
+        path.write_bytes(orjson.dumps(made))
+    return made[: len(items)]
 
 
 def load(auto_class: Any, name: str) -> tuple[Any, Any]:
@@ -180,13 +183,11 @@ def news(
     click.echo(f"human: highest z {max(score.z_score for score in detector.check(human)):.1f}")
 
     def written(method: str) -> list[Row]:
-        lengths = {"min_new_tokens": 200, "max_new_tokens": 200}
-        return kept(folder, method, len(prompts), partial(write, method, model, key, prompts, **lengths))
+        make = partial(write, method, model, key, min_new_tokens=200, max_new_tokens=200)
+        return kept(folder, method, list(enumerate(prompts)), make)
 
     def embedded(method: str) -> torch.Tensor:
-        return torch.tensor(
-            kept(folder, f"{method}.embeddings", samples, partial(embeddings, written(method)))
-        )
+        return torch.tensor(kept(folder, f"{method}.embeddings", written(method), embeddings))
 
     for method in methods:
         found = written(method)
@@ -198,7 +199,7 @@ def news(
             f"guided {fmean(row['guided'] for row in found):.0%}, repeated 4-grams {spread(repeats)}%"
         )
         if judge:
-            perplexity = kept(folder, f"{method}.perplexities", samples, partial(perplexities, found))
+            perplexity = kept(folder, f"{method}.perplexities", found, perplexities)
             similarity = (embedded(method) * embedded("unmarked")).sum(1).tolist()
             line += f", perplexity {spread(perplexity)}, similarity {spread(similarity, 3)}"
         click.echo(line)
@@ -217,10 +218,13 @@ def chat(
     tokenizer, detector = AutoTokenizer.from_pretrained(model), Detector([profile_for("kgw", model, key)[0]])
     for method in methods:
         found = kept(
-            folder, method, len(prompts), partial(write, method, model, key, prompts, max_new_tokens=tokens)
+            folder,
+            method,
+            list(enumerate(prompts)),
+            partial(write, method, model, key, max_new_tokens=tokens),
         )
         starts = [tokenizer(row["text"]).input_ids[:200] for row in found if row["tokens"] >= 200]
-        scores = detector.check(map(tokenizer.decode, starts))
+        scores = detector.check(str(tokenizer.decode(start)) for start in starts)
         click.echo(
             f"{method}: median length {median(row['tokens'] for row in found)}, "
             f"{sum(row['tokens'] == tokens for row in found)} cut off, "
@@ -242,7 +246,7 @@ def forced(
     folder = output / f"forced-{Path(model).name}-{key}-{skip}"
     for method in methods:
         found = kept(
-            folder, method, len(prompts), partial(write, method, model, key, prompts, max_new_tokens=40)
+            folder, method, list(enumerate(prompts)), partial(write, method, model, key, max_new_tokens=40)
         )
         right = [bool(re.search(pattern, row["text"])) for pattern, row in zip(patterns, found, strict=True)]
         each = {kind: sum(ok for k, ok in zip(kinds, right, strict=True) if k == kind) for kind in kinds}
