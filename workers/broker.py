@@ -8,7 +8,7 @@ from queue import Empty
 from typing import Any
 
 from celery import Celery
-from kombu.transport import filesystem
+from kombu.transport import filesystem, virtual
 from kombu.utils.json import dumps, loads
 
 from ..core.errors import WiremarkError
@@ -21,6 +21,13 @@ LANES = ("interactive", "bulk")
 
 class Channel(filesystem.Channel):
     """Kombu's file transport, with messages that appear and leave whole. Its own can be read half-written."""
+
+    # Routes stay in memory. A full disk or a kill can leave kombu's file of them empty, and no worker starts.
+    def _queue_bind(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def get_table(self, exchange: str) -> Any:
+        return virtual.Channel.get_table(self, exchange)
 
     def _put(self, queue: str, payload: Any, **_: Any) -> None:  # type: ignore[override]
         draft = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4().hex}")

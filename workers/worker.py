@@ -50,6 +50,8 @@ class Worker:
             without_mingle=True,
             without_heartbeat=True,
         ).start()
+        self.stopping.set()  # Celery gave up, so make way for a new process.
+        self._drain()
 
     def _help_itself(self) -> None:
         """So that work goes on when the broker or the dispatcher is away."""
