@@ -159,7 +159,8 @@ class LexiconReader:
         before = firsts - (is_context[firsts - 1] & (self._limits[0][forms] > 0))
         is_context[np.searchsorted(tokens.starts, edges)] = True  # the full stop before each text
         contexts = np.flatnonzero(is_context)
-        return tokens.hashes[contexts[np.searchsorted(contexts, before) - 1]]
+        hashes: NDArray[np.uint64] = tokens.hashes[contexts[np.searchsorted(contexts, before) - 1]]
+        return hashes
 
     def _numbers(self, tokens: Tokens) -> Indices:
         """Each token's number in the vocabulary, or its shape's. A capital inside a sentence makes a name."""
@@ -229,11 +230,11 @@ class PhraseReader(LexiconReader):
     def _passes(
         self, side: int, forms: Indices, neighbours: Indices, words: Indices, shapes: NDArray[np.uint8]
     ) -> NDArray[np.bool_]:
-        needs_none = self._limits[side][forms] == 0
-        if side:
-            return needs_none  # what follows is unseen, and seldom barred
-        has_context = words[neighbours] != self._stop
-        return needs_none & has_context & super()._passes(side, forms, neighbours, words, shapes)
+        passes: NDArray[np.bool_] = self._limits[side][forms] == 0
+        if side == 0:  # what follows is unseen, and seldom barred
+            has_context = words[neighbours] != self._stop
+            passes &= has_context & super()._passes(side, forms, neighbours, words, shapes)
+        return passes
 
 
 def _edge_keys(nodes: Indices, words: Indices) -> NDArray[np.uint64]:
