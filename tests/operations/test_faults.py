@@ -36,7 +36,7 @@ def test_every_item_has_exactly_one_result(installation, model, tmp_path):
         need("redis-server")
         need("initdb")
     plan = [(kind, name) for kind, names in PLANS[installation].items() for name in names.split()]
-    settings = {"lease_seconds": 1, "stall_seconds": 3 if ("audit", "hanging_item") in plan else 120}
+    settings = {"lease_seconds": 1, "stall_seconds": 5 if ("audit", "hanging_item") in plan else 120}
     with Stage(installation == "embedded", settings, tmpfs=False, log=tmp_path / "log") as stage:
         outcome = faults.suite(stage, plan, seed=0, model=model, batch=20, overlap=0)
     assert outcome.problems == []
