@@ -72,9 +72,10 @@ def _receive(caller: Caller, spec: Spec, parts: Iterable[Part], local: bool, key
     store = caller.store
     job = new_job(store, caller.name, spec)
     stream = bundles.bundled(map(Entry, parts))
-    head = list(islice(stream, 2))
-    if not head:
+    if not (head := list(islice(stream, 1))):
         raise WiremarkError(f"the input holds nothing to {spec.kind}")
+    large = _is_large(head[0])
+    head += [] if large else islice(stream, 1)
     writer = Writer(store, job["id"], spec, list(job["profiles"]))
 
     def start(connection: Connection, lane: str) -> None:
@@ -83,7 +84,7 @@ def _receive(caller: Caller, spec: Spec, parts: Iterable[Part], local: bool, key
         if key:
             key.take(connection, writer.job)
 
-    if len(head) == 1:
+    if len(head) == 1 and not large:
         write = writer.prepare(0, head.pop())
         with store.db.write() as connection:
             jobs.create(connection, **job)
@@ -94,8 +95,7 @@ def _receive(caller: Caller, spec: Spec, parts: Iterable[Part], local: bool, key
         jobs.create(connection, **job)
         check_room(connection, caller, writer.job)
     try:
-        every = chain((head.pop(0) for _ in range(2)), stream)  # A bundle can be large, so none is kept.
-        writer.write_all(every, lambda connection: _check_receiving(connection, writer.job))
+        writer.write_all(chain(head, stream), lambda connection: _check_receiving(connection, writer.job))
         with store.db.write() as connection:
             start(connection, "bulk")
     except BaseException as error:
@@ -108,6 +108,11 @@ def _receive(caller: Caller, spec: Spec, parts: Iterable[Part], local: bool, key
 
 
 BROKEN_OFF = "the submission broke off before all its input arrived; submit it again"
+
+
+def _is_large(bundle: Sequence[Entry]) -> bool:
+    """One file can have hundreds of megabytes, so it is stored and let go before more is read."""
+    return len(bundle[0].part.data) > BATCH * PART_BYTES
 
 
 def _check_receiving(connection: Connection, job: str) -> None:
@@ -155,7 +160,7 @@ class Writer:
 
         for number, bundle in enumerate(stream):
             batch.append(self.prepare(number, bundle))
-            if len(batch) == BATCH or len(bundle[0].part.data) > BATCH * PART_BYTES:
+            if len(batch) == BATCH or _is_large(bundle):
                 bundle.clear()
                 save()
         if batch:

@@ -208,6 +208,11 @@ def test_large_parts_are_taken():
     )
 
 
+def test_large_files_are_stored_one_by_one(client, remote):
+    texts = ["word " * 10**6, "short", "other " * 10**6]
+    assert [remote(name=str(size)).submit(texts[:size], Detect()).total for size in (1, 3)] == [1, 3]
+
+
 def check_round_trip(sent):
     parts = list(inputs.parts(sent, ReadOptions(), carry=True))
     with Spool() as written:
