@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _SWITCH = 5.0  # nats of evidence that it takes to begin or end a passage
-_MEMORY = 256  # a unit met this recently says nothing new about its place
+_MEMORY = 256  # a unit met this recently says little about its place
+_REPEATED = 0.1  # but not nothing, or a passage would spread over any run of repeated text beside it
 
 
 class Passage(NamedTuple):
@@ -35,7 +36,7 @@ def passages(
         max(float(rate), gamma + 0.01 * (1 - gamma)), gamma + (1 - gamma) * max(0.5, 1.4 * gamma), 0.99
     )
     evidence = np.where(green, math.log(rate / gamma), math.log((1 - rate) / (1 - gamma)))
-    evidence[(previous >= 0) & (np.arange(len(green)) - previous < _MEMORY)] = 0
+    evidence[(previous >= 0) & (np.arange(len(green)) - previous < _MEMORY)] *= _REPEATED
     edges = np.flatnonzero(np.diff(_marked(evidence), prepend=False, append=False))
     starts, ends = edges[::2], edges[1::2]
 

@@ -169,3 +169,10 @@ def test_flags_on_one_passage_form_one_group(detector, write):
     sketches = [each.scores[0].sketch for each in detector.detect(texts)]
     assert group_flags(sketches) == [0] * 10 + [10] * 5 + list(range(15, 25))
     assert group_flags([]) == []
+
+
+def test_a_span_does_not_spread_over_repeated_text(profile, write):
+    repeats = " ".join([write(40, seed=1)] * 20)
+    [found] = Detector([profile]).detect([f"{repeats} {write(150, seed=2, share=0.9)}"])
+    [span] = found.scores[0].spans
+    assert abs(span.start - len(repeats)) < 150
