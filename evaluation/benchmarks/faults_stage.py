@@ -45,8 +45,9 @@ class Stage(ExitStack):
         (disk := self.folder / "disk").mkdir()
         if tmpfs:
             subprocess.run(["mount", "-t", "tmpfs", "-o", "size=768m", "tmpfs", disk], check=True)
-            self.callback(subprocess.run, ["umount", "--lazy", disk], check=True)
+            self.callback(subprocess.check_call, ["umount", "--lazy", str(disk)])
         self.port, self.redis_port = servers.free_port(), servers.free_port()
+        self.commands: dict[str, tuple[str, ...]]
         serve = (*WIREMARK, "serve", "--port", str(self.port))
         self.commands = {"api": (*serve, "--device", "cpu", "--cpu-workers", "{}")}
         self.cpu_workers = 2

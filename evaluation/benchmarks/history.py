@@ -37,14 +37,17 @@ def _made_up(numbers: range, profile: str, chance: np.random.Generator) -> list[
     z = (chance.normal(size=len(numbers)) + 9 * (chance.random(len(numbers)) < 0.01)).round(2)
     return [
         Result(
-            *(
-                number,
-                f"document-{number}",
-                "archive.jsonl",
-                number,
-                verdict(log_p, 200, 0.25, DEFAULT_ALPHA).value,
-            ),
-            *(None, _sha256(number), None, 0, profile, z_score, log_p, 200, 50),
+            position=number,
+            document=f"document-{number}",
+            source="archive.jsonl",
+            line=number,
+            verdict=verdict(log_p, 200, 0.25, DEFAULT_ALPHA).value,
+            sha256=_sha256(number),
+            profile=profile,
+            z_score=z_score,
+            log_p=log_p,
+            scored=200,
+            green=50,
         )
         for number, z_score, log_p in zip(numbers, z.tolist(), log_ndtr(-z).tolist(), strict=True)
     ]
