@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..models import cached
 from .editing import REACH, labels_survive, substitute
-from .fluency import load_masked_model
+from .fluency import load_fluency
 from .guards import closeness, is_function_word, permitted
 from .paraphraser import Candidate, Paraphraser, Sentence
 from .positions import BALANCED, PairColours, pair_units, positions, previous
@@ -53,7 +53,7 @@ LAST_RESORT = Search(substitutes=1000, rescored=12, max_cost=math.inf, least_cos
 class Substituter:
     def __init__(self, settings: "DependencySettings", colours: PairColours) -> None:
         self.settings, self.colours = settings, colours
-        self.judge = load_masked_model(settings.masked_model, settings.int8)
+        self.judge = load_fluency(settings.masked_model, settings.int8)
         source = settings.model, settings.revision, settings.int8
         self.paraphraser = cached(
             (*source, settings.masked_model), "cpu", lambda: Paraphraser(*source, self.judge.ids)
