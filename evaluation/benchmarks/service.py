@@ -6,8 +6,9 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -142,8 +143,9 @@ def bulk(data: Path, megabytes: int) -> None:
             report("detect, both default schemes", command("detect", path)[0])
         for workers in (1, 2):
             with served("ssgw", production=True, workers=workers) as client:
-                seconds = timed(lambda: client.run(path, Detect()).check())[1]
-                report(f"API, Redis and PostgreSQL, {workers} workers", seconds)
+                job, upload = timed(partial(client.submit, path, Detect()))
+                scan = timed(partial(client.wait, job.id))[1]
+                report(f"API, Redis and PostgreSQL, {workers} workers (upload {upload:.1f} s)", upload + scan)
 
 
 @main.command()
@@ -180,12 +182,18 @@ def folder(data: Path, files: int) -> None:
         print(
             f"bare extraction, one process: {files / bare:,.0f} files/s; detect: {files / scan:,.0f} files/s"
         )
-        client.add_corpus(NewCorpus(name="files", location=str(root)))
-        first = command("corpus", "scan", "files")[0]
-        for path in paths[::100]:
-            path.write_bytes(WRITERS[path.suffix[1:]](f"Changed. {random.choice(documents)}"))
-        repeat = command("corpus", "scan", "files")[0]
-        print(f"first audit: {first:.1f} s; repeat: {repeat:.2f} s, {repeat / first:.1%}")
+
+        def audits(name: str, client: Client, audit: Callable[[], object]) -> None:
+            client.add_corpus(NewCorpus(name="files", location=str(root)))
+            first = timed(audit)[1]
+            for path in paths[::100]:
+                path.write_bytes(WRITERS[path.suffix[1:]](f"Changed. {random.choice(documents)}"))
+            repeat = timed(audit)[1]
+            print(f"{name}: first audit {first:.1f} s; repeat {repeat:.2f} s, {repeat / first:.1%}")
+
+        audits("no server", client, lambda: command("corpus", "scan", "files"))
+        with served("ssgw") as remote:
+            audits("server", remote, lambda: remote.audit("files").check())
 
 
 @main.command()
