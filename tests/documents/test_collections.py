@@ -8,9 +8,11 @@ import zipfile
 import pyarrow.parquet
 import pytest
 
+from harness import marked, plain
 from wiremark.core.documents import Document, ReadOptions, json_tables, limits, plan, read, walk
 from wiremark.core.errors import WiremarkError
 from wiremark.evaluation.benchmarks.writers import WRITERS, zipped
+from wiremark.service import NewCorpus
 
 OPTIONS = ReadOptions()
 
@@ -214,3 +216,13 @@ def test_s3(bucket, scan):
     for missing in ("s3://corpus/none", "s3://no-bucket"):
         with pytest.raises(WiremarkError, match="no such"):
             walk(missing, OPTIONS)
+
+
+def test_an_s3_corpus_is_audited_again_only_where_it_changed(bucket, client):
+    for name in ("a", "b"):
+        bucket(f"audited/{name}.txt", plain(name).encode())
+    client.add_corpus(NewCorpus(name="bucket", location="s3://corpus/audited"))
+    assert client.audit("bucket").report.new == 2
+    bucket("audited/b.txt", marked(client.store, "main", 1).encode())
+    [row] = client.results(client.audit("bucket").id)
+    assert (row.id, row.verdict) == ("s3://corpus/audited/b.txt", "watermarked")
