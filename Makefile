@@ -8,8 +8,9 @@ PACKAGES := api cli core db evaluation migrations service workers
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
+# Two processes of one thread each take half the time of one with two.
 test: lint typecheck
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
