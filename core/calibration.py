@@ -10,7 +10,7 @@ import io
 import math
 import random
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from importlib.resources import files
 from typing import NamedTuple
@@ -157,12 +157,12 @@ def _pieces(documents: Iterable[str]) -> Iterator[str]:
         yield from (text[at : at + _CHARACTERS] for at in sorted({*starts[:10], *starts[-10:]}))
 
 
-def with_new_key(profile: Profile, common: Common | None = None) -> Profile:
+def with_new_key(
+    profile: Profile, common: Common | None = None, draw: Callable[[int], bytes] = secrets.token_bytes
+) -> Profile:
     """The profile under a random key that suits ordinary prose, and the documents in its `calibration`."""
     common = common or common_phrases(profile)
-    keyed = sorted(
-        (replace(profile, key=secrets.token_bytes(32)) for _ in range(_CANDIDATES)), key=common.lean
-    )
+    keyed = sorted((replace(profile, key=draw(32)) for _ in range(_CANDIDATES)), key=common.lean)
     if not profile.calibration:
         return keyed[0]
     return min(keyed[:_FINALISTS], key=Collection.unpack(profile.calibration).risk)

@@ -193,16 +193,19 @@ class GreenTable:
         first, last, blank, known = _as_detected(_tokenizer_of(profile))
         self._function = GreenFunction(profile.key, profile.format["gamma"])
         self._first, self._known = fit(first.view(np.int64))[:width], fit(known)[:width]
-        self._last, self._blank = fit(last.view(np.int64)), fit(blank)
+        self._last = fit(last.view(np.int64))
+        self.blank = fit(blank)
+        """The tokens of white space alone, which the detector passes over."""
 
-    def __call__(self, prev: "torch.Tensor") -> "torch.Tensor":
-        """Which tokens are green after `prev`, each row's last token that isn't blank: [rows, width]."""
-        green: torch.Tensor = self._function.is_green(pair_ids(self._last[prev][:, None], self._first))
-        return green.logical_and_(self._known)
+    def __call__(self, prev: "torch.Tensor", among: "torch.Tensor | None" = None) -> "torch.Tensor":
+        """Which tokens are green after `prev`, each row's last token that isn't blank.
 
-
-def green_table(profile: Profile, width: int, device: "torch.device | str") -> GreenTable:
-    return GreenTable(profile, width, device)
+        [rows, width], or only those `among` [rows, candidates].
+        """
+        chosen = slice(None) if among is None else among
+        ids = pair_ids(self._last[prev][:, None], self._first[chosen])
+        green: torch.Tensor = self._function.is_green(ids)
+        return green.logical_and_(self._known[chosen])
 
 
 @lru_cache(maxsize=4)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..green import pair_ids
 from ..profile import Profile
 from ..tokens import GreenTable
 from .rows import upload
@@ -45,8 +44,8 @@ class Greens(GreenTable):
 
     def __init__(self, profile: Profile, width: int, device: torch.device) -> None:
         super().__init__(profile, width, device)
-        self.device, self.blank = device, self._blank[:width]
-        self.passed_over = frozenset(self._blank.nonzero()[:, 0].tolist())
+        self.device = device
+        self.passed_over = frozenset(self.blank.nonzero()[:, 0].tolist())
 
     def previous(self, sequence: Sequence) -> int:
         """The token that the detector will pair the next one with."""
@@ -54,12 +53,8 @@ class Greens(GreenTable):
         return next((token for token in reversed(tokens) if token not in self.passed_over), tokens[-1])
 
     def after(self, batch: list[Sequence], among: Tensor | None = None) -> Tensor:
-        """Which tokens would be green: [rows, vocabulary], or only those `among` [rows, candidates]."""
-        previous = upload([self.previous(sequence) for sequence in batch], self.device)
-        if among is None:
-            return self(previous)
-        green: Tensor = self._function.is_green(pair_ids(self._last[previous][:, None], self._first[among]))
-        return green & self._known[among]
+        """Which tokens would be green next."""
+        return self(upload([self.previous(sequence) for sequence in batch], self.device), among)
 
 
 class KgwMarker(Marker):

@@ -69,7 +69,7 @@ class SsgwMarker(Marker):
     def __init__(self, settings: SsgwSettings, greens: Greens, runner: Runner, counts: Counter[str]) -> None:
         self.settings, self.greens, self.counts = settings, greens, counts
         self.rows = 2 if settings.guidance else 1
-        self.neutral = greens.blank.index_fill(0, runner.endings, True) & settings.keep_layout
+        self.neutral = greens.blank[: runner.width].index_fill(0, runner.endings, True) & settings.keep_layout
         self.neutral[runner.numerals] = settings.keep_numbers
 
     def begin(self, sequence: Sequence) -> None:

@@ -10,7 +10,7 @@ from wiremark.core.canonical import canonical
 from wiremark.core.errors import WiremarkError
 from wiremark.core.green import GreenFunction, KeyedHash, pair_ids, stable_hash
 from wiremark.core.scheme import Units
-from wiremark.core.tokens import TokenReader, fetch_tokenizer, green_table
+from wiremark.core.tokens import GreenTable, TokenReader, fetch_tokenizer
 
 KEY = bytes(range(32))
 IDS = np.array([0, 1, 2**63, 2**64 - 1], np.uint64)
@@ -59,7 +59,7 @@ def test_the_table_gives_the_detectors_colours(model, make_profile, prose):
     tokens = tokenizer.encode(" " + text, add_special_tokens=False).ids
     tokens = torch.tensor([token for token in tokens if tokenizer.id_to_token(token) != "▁"])
     size = tokenizer.get_vocab_size()
-    table = green_table(profile, size + 100, "cpu")(tokens[:-1])
+    table = GreenTable(profile, size + 100, "cpu")(tokens[:-1])
     detected = GreenFunction(profile.key, 0.25).green(TokenReader(profile.tokenizer).read([text])[0])
     assert table[torch.arange(len(table)), tokens[1:]].tolist() == detected.tolist()
     assert not table[:, size:].any()
@@ -72,7 +72,7 @@ def test_line_ends_and_curly_quotes_cost_no_evidence(profile):
     tokens = torch.tensor(
         [token for token in tokenizer.encode(text).ids if tokenizer.decode([token]).strip()]
     )
-    table = green_table(profile, tokenizer.get_vocab_size(), "cpu")(tokens[:-1])
+    table = GreenTable(profile, tokenizer.get_vocab_size(), "cpu")(tokens[:-1])
     units = TokenReader(profile.tokenizer).read([canonical(text).text])[0]
     detected = GreenFunction(profile.key, 0.25).green(units)
     assert table[torch.arange(len(table)), tokens[1:]].tolist() == detected.tolist()

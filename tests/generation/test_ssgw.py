@@ -12,7 +12,7 @@ from wiremark.core.generation.request import Request
 from wiremark.core.generation.rows import BatchedRows
 from wiremark.core.generation.settings import SsgwSettings
 from wiremark.core.generation.ssgw import awlt, level, predict
-from wiremark.core.tokens import green_table
+from wiremark.core.tokens import GreenTable
 
 
 def entropy(p):
@@ -56,7 +56,7 @@ def plain_reading(model, profile, tokens, prompt_length, kinds, events):
             events["reset"] += s.window < min(length, t)
             length, similar_run = s.window, 0
 
-        table = table or green_table(profile, len(main), "cpu")
+        table = table or GreenTable(profile, len(main), "cpu")
         previous = torch.tensor([token for token in tokens[:t] if token not in blank][-1:])
         likely = main >= main.topk(s.candidates or len(main)).values[-1]
         bias *= table(previous)[0] & likely & (p >= s.plausibility * p.max()) & (p.max() <= s.forced)
