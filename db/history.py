@@ -20,14 +20,9 @@ from sqlalchemy import (
     union_all,
 )
 
+from .bins import Z_BIN_WIDTH, p_bin, z_bin
 from .database import Record
-from .results import (
-    HIGHEST_Z_BIN,
-    LOWEST_Z_BIN,
-    Z_BIN_WIDTH,
-    lookup_key,
-    newest_block,
-)
+from .results import lookup_key, newest_block
 from .schema import NOTABLE, results, tallies
 
 Query = Select[*tuple[Any, ...]]
@@ -49,6 +44,9 @@ class Filter:
     sha256: str | None = None
     min_z: float | None = None
     max_p: float | None = None
+    # These two cut a search into pieces that each have few rows to read.
+    below_z: float | None = None
+    p_bins: tuple[int, ...] | None = None
 
     def equalities(self) -> dict[str, str]:
         return {name: value for name in TALLIED if (value := getattr(self, name)) is not None}
@@ -59,10 +57,24 @@ class Filter:
 
 
 def tallied(by: Filter, *columns: Any, every_profile: bool = False) -> Query:
-    """The tallies of the rows that the filter's equalities select."""
+    """The tallies of any day that may count the filter's rows: just those, if its bounds are bins' edges."""
     wanted = {"job": "", **by.equalities()}
     query: Query = select(*columns).where(*(tallies.c[name] == value for name, value in wanted.items()))
+    if by.min_z is not None:
+        query = query.where(tallies.c.z_bin >= z_bin(by.min_z))
+    if by.below_z is not None:
+        query = query.where(tallies.c.z_bin < by.below_z / Z_BIN_WIDTH)
+    if by.max_p is not None:
+        query = query.where(tallies.c.p_bin <= p_bin(math.log(by.max_p)))
+    if by.p_bins is not None:
+        query = query.where(tallies.c.p_bin.in_(by.p_bins))
     return query if by.profile or every_profile else query.where(tallies.c.top)
+
+
+def p_bins(connection: Connection, by: Filter, every_profile: bool = False) -> tuple[int, ...]:
+    """Those in which the filter may find rows, smallest p first."""
+    query = tallied(by, tallies.c.p_bin, every_profile=every_profile)
+    return tuple(sorted(connection.scalars(query.distinct())))
 
 
 def _rarest(connection: Connection, by: Filter) -> str | None:
@@ -80,6 +92,8 @@ def _rarest(connection: Connection, by: Filter) -> str | None:
     }
     if (by.min_z or 0) >= 2 or (by.max_p or 1) <= math.exp(-4):
         sizes["notable"] = size(tallies.c.z_bin >= 2 / Z_BIN_WIDTH)
+    if by.p_bins is not None:
+        sizes["p_bins"] = size(tallies.c.p_bin.in_(by.p_bins))
     if len(sizes) < 2:
         return next(iter(sizes), None)
     counts = connection.execute(select(*(query.scalar_subquery() for query in sizes.values()))).one()
@@ -112,6 +126,10 @@ def _led_by(lead: str | None, connection: Connection, by: Filter, every_profile:
         where.append(results.c.z_score >= by.min_z)
     if by.max_p is not None:
         where.append(results.c.log_p <= math.log(by.max_p))
+    if by.below_z is not None:
+        where.append(results.c.z_score < by.below_z)
+    if by.p_bins is not None:
+        where.append((results.c.p_bin if lead == "p_bins" else results.c.p_bin + 0).in_(by.p_bins))
     return where
 
 
@@ -133,13 +151,22 @@ def page(
     connection: Connection, by: Filter, after: tuple[float, int] | None, limit: int, sort: str = "newest"
 ) -> Sequence[Record]:
     """Each item's best row, or its row for the filter's profile. `after` is a row's `sort_key` and id."""
-    if not _may_match(connection, by):
-        return []
-    if sort == "strongest" and (by.max_p or 1) > math.exp(-4) and not (after and after[0] > -4):
-        # Few rows are notable, and those have an index: most often no others need sorting.
-        notable = page(connection, replace(by, max_p=math.exp(-4)), after, limit, sort)
-        if len(notable) == limit:
-            return notable
+    if by.is_lookup:
+        return _sorted(connection, by, after, limit, sort)
+    if sort != "strongest":
+        # Conditions that are each common may exclude each other; the tallies tell without a scan.
+        may_match = connection.scalar(tallied(by, tallies.c.day).limit(1)) is not None
+        return _sorted(connection, by, after, limit, sort) if may_match else []
+    found: list[Record] = []
+    for bin in p_bins(connection, by):  # One at a time, so that few rows need sorting.
+        if len(found) < limit and (after is None or bin >= p_bin(after[0])):
+            found += _sorted(connection, replace(by, p_bins=(bin,)), after, limit - len(found), sort)
+    return found
+
+
+def _sorted(
+    connection: Connection, by: Filter, after: tuple[float, int] | None, limit: int, sort: str
+) -> Sequence[Record]:
     key = func.coalesce(results.c.log_p, 1.0) if sort == "strongest" else _time(by)
     lead = _rarest(connection, by)
     order, where = (key, results.c.id), _led_by(lead, connection, by)
@@ -149,15 +176,3 @@ def page(
     indexed = (results.c[lead], *order) if lead in TALLIED and sort != "strongest" else order
     query = query.order_by(*(column.desc() if sort == "newest" else column for column in indexed))
     return connection.execute(query.limit(limit)).all()
-
-
-def _may_match(connection: Connection, by: Filter) -> bool:
-    """Conditions that are each common may exclude each other; the tallies tell without a scan."""
-    if by.is_lookup:
-        return True
-    query = tallied(by, tallies.c.day)
-    if by.min_z is not None:
-        query = query.where(
-            tallies.c.z_bin >= min(max(by.min_z / Z_BIN_WIDTH - 1, LOWEST_Z_BIN), HIGHEST_Z_BIN)
-        )
-    return connection.scalar(query.limit(1)) is not None

@@ -1,6 +1,5 @@
 """Appending results, with the counts that are kept beside them, and reading a job's back."""
 
-import math
 import zlib
 from collections import Counter, namedtuple
 from collections.abc import Collection, Iterable, Sequence
@@ -9,12 +8,11 @@ from typing import Any, NamedTuple, cast
 from sqlalchemy import ColumnElement, Connection, Executable, Row, func, select, text, update
 
 from ..core.scores import Verdict
-from .database import Now, Record, bulk_insert, upsert
-from .schema import changes, results, tallies
+from . import schema, tallies
+from .bins import p_bin
+from .database import Now, Record, bulk_insert
+from .schema import changes, results
 
-DAY = 86400
-Z_BIN_WIDTH = 0.5
-LOWEST_Z_BIN, HIGHEST_Z_BIN, NO_Z_BIN = -12, 40, -99
 BLOCK_BITS = 15
 
 current = text("NOT superseded")  # Spelled as in the index, or SQLite won't use that.
@@ -52,10 +50,6 @@ def newest_block(connection: Connection) -> int:
     return int(connection.scalar(select(func.max(results.c.id))) or 0) >> BLOCK_BITS
 
 
-def z_bin(z: float | None) -> int:
-    return NO_Z_BIN if z is None else min(max(math.floor(z / Z_BIN_WIDTH), LOWEST_Z_BIN), HIGHEST_Z_BIN)
-
-
 def append(connection: Connection, job: Record, rows: Sequence[Result], superseded: Sequence[Record]) -> None:
     """Record `rows`, and count them in place of the `superseded` errors."""
     now, block = connection.execute(select(Now())).scalar_one(), newest_block(connection)
@@ -66,7 +60,7 @@ def append(connection: Connection, job: Record, rows: Sequence[Result], supersed
         bulk_insert(
             connection,
             results,
-            (*shared, *Result._fields, "document_key", "sha256_key", "file_sha256_key"),
+            (*shared, *Result._fields, "document_key", "sha256_key", "file_sha256_key", "p_bin"),
             [
                 (
                     *values,
@@ -74,40 +68,14 @@ def append(connection: Connection, job: Record, rows: Sequence[Result], supersed
                     lookup_key(block, row.document),
                     row.sha256 and lookup_key(block, row.sha256),
                     row.file_sha256 and lookup_key(block, row.file_sha256),
+                    p_bin(row.log_p),
                 )
                 for row in rows
             ],
         )
-    today = int(now // DAY)
-    counts = Counter(
-        (today, row.profile or "", row.rank == 0, row.verdict, z_bin(row.z_score)) for row in rows
-    )
-    counts.subtract(
-        (int(row.created // DAY), row.profile or "", True, row.verdict, NO_Z_BIN) for row in superseded
-    )
-    if counts:
-        _tally(connection, job, counts)
-
-
-def _tally(connection: Connection, job: Record, counts: Counter[tuple[int, str, bool, str, int]]) -> None:
-    statement = upsert(connection, tallies)
-    statement = statement.on_conflict_do_update(
-        index_elements=[column for column in tallies.c if column.name != "number"],
-        set_={"number": tallies.c.number + statement.excluded.number},
-    )
-    origin = {"kind": job.kind, "caller": job.caller, "corpus": job.corpus or ""}
-    # In one order for every writer, so that their row locks can't deadlock.
-    rows = [
-        dict(
-            zip(("day", "profile", "top", "verdict", "z_bin"), key, strict=True),
-            job=scope,
-            number=number,
-            **origin,
-        )
-        for scope in (job.id, "")
-        for key, number in sorted(counts.items())
-    ]
-    connection.execute(statement, rows)
+    cells = Counter(tallies.cell(now, row) for row in rows)
+    cells.subtract(tallies.cell(row.created, row) for row in superseded)
+    tallies.add(connection, {tallies.Origin(job.id, job.kind, job.caller, job.corpus): cells})
 
 
 def _between(job: str, start: int, stop: int | None) -> list[Any]:
@@ -127,7 +95,7 @@ def supersede(connection: Connection, job: str, positions: Collection[int]) -> S
         update(results)
         .where(current, results.c.job == job, results.c.position.in_(positions))
         .values(superseded=True)
-        .returning(results.c.created, results.c.profile, results.c.verdict)
+        .returning(*results.c["created", "profile", "rank", "verdict", "z_score", "log_p"])
     ).all()
 
 
@@ -145,8 +113,9 @@ def of_job(connection: Connection, job: str, start: int, stop: int | None, limit
 
 
 def verdict_counts(connection: Connection, job: str) -> dict[str, int]:
-    query = select(tallies.c.verdict, func.sum(tallies.c.number)).where(tallies.c.job == job, tallies.c.top)
-    rows = connection.execute(query.group_by(tallies.c.verdict))
+    table = schema.tallies
+    query = select(table.c.verdict, func.sum(table.c.number)).where(table.c.job == job, table.c.top)
+    rows = connection.execute(query.group_by(table.c.verdict))
     return {verdict: int(number) for verdict, number in rows if number}
 
 

@@ -1,18 +1,16 @@
 """Deleting history, and keeping true what is counted from it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, bindparam, delete, func, select, text, union, update
+from sqlalchemy import Connection, delete, func, select, text, union, update
 
+from . import schema, tallies
 from .database import Database
-from .results import DAY, z_bin
-from .schema import chunks, corpus_documents, corpus_files, inputs, jobs, metadata, outbox, results, tallies
+from .schema import chunks, corpus_documents, corpus_files, inputs, jobs, metadata, outbox, results
 
 PURGING = "its results are being purged"
-# The order in which workers lock tallies.
-TALLY = ("job", "kind", "caller", "corpus", "day", "profile", "top", "verdict", "z_bin")
 
 
 @contextmanager
@@ -83,37 +81,14 @@ def condemn(connection: Connection, ids: Collection[str], before: float) -> Sequ
 
 def delete_results(connection: Connection, ids: Collection[str], limit: int) -> int:
     some = select(results.c.id).where(results.c.job.in_(ids)).limit(limit)
-    names = (
-        "job",
-        "kind",
-        "caller",
-        "corpus",
-        "created",
-        "profile",
-        "rank",
-        "verdict",
-        "z_score",
-        "superseded",
-    )
-    rows = connection.execute(
-        delete(results).where(results.c.id.in_(some)).returning(*(results.c[name] for name in names))
-    ).all()
-    counts = Counter(
-        (scope, kind, caller, corpus or "", int(created // DAY), profile or "", rank == 0, verdict, z_bin(z))
-        for job, kind, caller, corpus, created, profile, rank, verdict, z, superseded in rows
-        if not superseded
-        for scope in (job, "")
-    )
-    if counts:
-        own = [tallies.c[name] == bindparam(f"of_{name}") for name in TALLY]
-        keys = [
-            {f"of_{name}": value for name, value in zip(TALLY, key, strict=True)} | {"fewer": number}
-            for key, number in sorted(counts.items())
-        ]
-        connection.execute(
-            update(tallies).where(*own).values(number=tallies.c.number - bindparam("fewer")), keys
-        )
-        connection.execute(delete(tallies).where(*own, tallies.c.number == 0), keys)
+    scores = "created", "profile", "rank", "verdict", "z_score", "log_p", "superseded"
+    columns = results.c[*tallies.Origin._fields, *scores]
+    rows = connection.execute(delete(results).where(results.c.id.in_(some)).returning(*columns)).all()
+    fewer: dict[tallies.Origin, Counter[tallies.Cell]] = defaultdict(Counter)
+    for row in rows:
+        if not row.superseded:
+            fewer[tallies.Origin(*row[:4])][tallies.cell(row.created, row)] -= 1
+    tallies.add(connection, fewer, drop_empty=True)
     return len(rows)
 
 
@@ -123,7 +98,7 @@ def delete_jobs(connection: Connection, ids: Collection[str]) -> None:
         for key in table.foreign_keys:
             if key.references(jobs):
                 connection.execute(delete(table).where(key.parent.in_(ids)))
-    connection.execute(delete(tallies).where(tallies.c.job.in_(ids)))
+    connection.execute(delete(schema.tallies).where(schema.tallies.c.job.in_(ids)))
     connection.execute(delete(jobs).where(jobs.c.id.in_(ids)))
 
 

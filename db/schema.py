@@ -220,6 +220,7 @@ results = Table(
     required("alpha", Double),
     Column("z_score", Double),
     Column("log_p", Double),
+    required("p_bin", Integer),  # see bins.py
     Column("scored", BigInteger),
     Column("green", BigInteger),
     Column("sketch", LargeBinary),
@@ -231,6 +232,8 @@ results = Table(
     Index("results_by_caller", "caller", "created", "id"),
     Index("results_by_profile", "profile", "created", "id"),
     Index("results_by_verdict", "verdict", "created", "id"),
+    # An index on p itself would be written at random places.
+    Index("results_by_p", "p_bin", "created", "rank", "log_p", "z_score"),
     Index("results_by_document", "document_key"),
     Index("results_by_sha256", "sha256_key"),
     partial_index("results_by_file_sha256", "file_sha256_key", where="file_sha256_key IS NOT NULL"),
@@ -253,9 +256,20 @@ tallies = Table(
     required("top", Boolean),
     required("verdict", Text),
     required("z_bin", Integer),
+    required("p_bin", Integer),
     required("number", BigInteger),
     UniqueConstraint(
-        "job", "day", "kind", "caller", "corpus", "profile", "top", "verdict", "z_bin", name="tallies_uq"
+        "job",
+        "day",
+        "kind",
+        "caller",
+        "corpus",
+        "profile",
+        "top",
+        "verdict",
+        "z_bin",
+        "p_bin",
+        name="tallies_uq",
     ),
 )
 

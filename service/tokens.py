@@ -9,8 +9,8 @@ import time
 from pydantic import Field
 from sqlalchemy import ColumnElement, func, or_, select, update
 
+from ..db.bins import DAY
 from ..db.database import Now
-from ..db.results import DAY
 from ..db.schema import tokens
 from . import named
 from .operation import Caller, Limits, Model, Name, Role, Time, TooMany, Unauthorized, operation

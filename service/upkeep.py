@@ -3,7 +3,7 @@
 import logging
 
 from ..db import chunks, jobs, presence
-from ..db.results import DAY
+from ..db.bins import DAY
 from .store import Store
 from .submission import BROKEN_OFF
 

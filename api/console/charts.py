@@ -7,7 +7,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from ...core.scores import Verdict
-from ...db.results import HIGHEST_Z_BIN, Z_BIN_WIDTH
+from ...db.bins import HIGHEST_Z_BIN, Z_BIN_WIDTH
 from ...service.history import Count
 from ...service.wording import count
 

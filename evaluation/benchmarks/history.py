@@ -18,7 +18,8 @@ from sqlalchemy import func, literal, select
 from ...core.detection.statistics import verdict
 from ...core.scores import DEFAULT_ALPHA
 from ...db import jobs, results, schema
-from ...db.results import DAY, Result
+from ...db.bins import DAY
+from ...db.results import Result
 from ...service import Search, Tally, digests
 from ...service.local import LocalClient
 from ...service.store import Store
@@ -93,6 +94,8 @@ def _queries(client: LocalClient) -> dict[str, Callable[[], Any]]:
         *({"since": _days_ago(30)}, {"since": _days_ago(200), "until": _days_ago(170)}),
         {"verdict": "watermarked", "profile": "profile-0", "caller": "caller-3", "corpus": "corpus-1"},
         {"job": f"job-{DAYS // 2}", "min_z": 11},
+        # Bounds that fall inside a bin of the tallies, whose rows must then be read.
+        *({"max_p": 0.025}, {"min_z": 1.96}, {"min_z": 3.1}, {"max_p": 0.37}, {"min_z": 0.2}),
     ]
     queries: dict[str, Callable[[], Any]] = {
         "summary of the largest job": partial(client.job, f"job-{DAYS // 2}")

@@ -190,6 +190,7 @@ def upgrade() -> None:
         sa.Column("alpha", sa.Double(), nullable=False),
         sa.Column("z_score", sa.Double(), nullable=True),
         sa.Column("log_p", sa.Double(), nullable=True),
+        sa.Column("p_bin", sa.Integer(), nullable=False),
         sa.Column("scored", sa.BigInteger(), nullable=True),
         sa.Column("green", sa.BigInteger(), nullable=True),
         sa.Column("sketch", sa.LargeBinary(), nullable=True),
@@ -214,6 +215,7 @@ def upgrade() -> None:
         postgresql_where=sa.text("file_sha256_key IS NOT NULL"),
     )
     op.create_index("results_by_job", "results", ["job", "created", "id"])
+    op.create_index("results_by_p", "results", ["p_bin", "created", "rank", "log_p", "z_score"])
     op.create_index("results_by_profile", "results", ["profile", "created", "id"])
     op.create_index("results_by_sha256", "results", ["sha256_key"])
     op.create_index("results_by_time", "results", ["created", "id"])
@@ -271,9 +273,20 @@ def upgrade() -> None:
         sa.Column("top", sa.Boolean(), nullable=False),
         sa.Column("verdict", sa.Text(), nullable=False),
         sa.Column("z_bin", sa.Integer(), nullable=False),
+        sa.Column("p_bin", sa.Integer(), nullable=False),
         sa.Column("number", sa.BigInteger(), nullable=False),
         sa.UniqueConstraint(
-            "job", "day", "kind", "caller", "corpus", "profile", "top", "verdict", "z_bin", name="tallies_uq"
+            "job",
+            "day",
+            "kind",
+            "caller",
+            "corpus",
+            "profile",
+            "top",
+            "verdict",
+            "z_bin",
+            "p_bin",
+            name="tallies_uq",
         ),
     )
     op.create_table(

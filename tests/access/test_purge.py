@@ -1,3 +1,4 @@
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -35,9 +36,9 @@ def now():
 
 
 def check_tallies(client):
-    """A filter that does not end at midnight is counted from the rows themselves."""
-    for by in ("day", "profile", "z", "corpus"):
-        assert client.counts(Tally(by=by)) == client.counts(Tally(by=by, since="2001-01-01T00:00:01"))
+    for by in ({}, {"min_z": 0}, {"max_p": 0.5}):
+        rows = Counter(row.verdict for row in client.history(Filter(**by)) if not row.superseded)
+        assert sum((Counter(count.verdicts) for count in client.counts(Tally(**by))), Counter()) == rows
     for job in client.list_jobs(JobQuery()):
         assert job.done == len(list(client.results(job.id)))
 

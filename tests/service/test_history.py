@@ -41,6 +41,13 @@ def expected(rows, by):
                 yield row, score
 
 
+def paged(client, cursor=None, **search):
+    page = client.history_page(Search(cursor=cursor, **search))
+    yield from page.rows
+    if page.next:
+        yield from paged(client, page.next, **search)
+
+
 def test_any_filter_gives_the_rows_and_counts_of_a_plain_scan(client, rows):
     between = rows[7].time + (rows[8].time - rows[7].time) / 2
     midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -51,8 +58,8 @@ def test_any_filter_gives_the_rows_and_counts_of_a_plain_scan(client, rows):
         "kind": ["detect", "embed"],
         "id": ["1", "5"],
         "sha256": [row.sha256 for row in rows if row.sha256],
-        "min_z": [-1, 0.3, 4, 500],
-        "max_p": [0.5, 1e-6],
+        "min_z": [-1e308, -1, 0.3, 4, 4.2, 1e308],
+        "max_p": [1, 0.5, 0.63, 0.05, 1e-6],
         "since": [between, midnight - timedelta(1), midnight + timedelta(2)],
         "until": [between, midnight + timedelta(2)],
     }
@@ -63,15 +70,12 @@ def test_any_filter_gives_the_rows_and_counts_of_a_plain_scan(client, rows):
             for name in chance.sample(sorted(choices), chance.randint(0, 3))
         }
         wanted = list(expected(rows, Filter(**values)))
-        found, cursor = [], None
-        while True:
-            page = client.history_page(Search(limit=5, cursor=cursor, **values))
-            found += page.rows
-            if not (cursor := page.next):
-                break
+        found = list(paged(client, limit=5, **values))
         assert [(row.job, row.id, row.profile, row.q_value) for row in found] == [
             (row.job, row.id, score.profile, score.q_value) for row, score in wanted
         ], values
+        strongest = list(paged(client, limit=3, sort="strongest", **values))
+        assert strongest == sorted(found[::-1], key=lambda row: 1 if row.log_p is None else row.log_p)
         bins = Counter(math.floor(score.z_score * 2) / 2 for _, score in wanted if score.z_score is not None)
         assert {count.key: count.total for count in client.counts(Tally(by="z", **values))} == bins, values
         assert sum(count.total for count in client.counts(Tally(**values))) == len(wanted), values
