@@ -66,7 +66,9 @@ def served(*schemes: str, production: bool = False, workers: int = 2) -> Iterato
         options = ("--device", "cpu", "--cpu-workers", str(workers))
         url = running.enter_context(servers.serve(*options, env={}, log=folder / "log"))
         client = running.enter_context(connect(url, token))
-        client.run(["A first job starts the workers."] * 20_000, Detect())
+        servers.eventually(lambda: sum(queue.workers for queue in client.status().queues) > workers)
+        if schemes:
+            client.run(["A first job loads the profiles."] * 20_000, Detect())
         yield client
     for name in ("WIREMARK_DATABASE_URL", "WIREMARK_BROKER_URL"):
         os.environ.pop(name, None)
