@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
 from ..service import history
+from ..service.export import csv_lines, json_lines
 from ..service.operation import Role
 from .gate import Authenticated
 
@@ -31,7 +32,7 @@ def export_history(caller: Authenticated, export: Annotated[Export, Query()]) ->
     rows = history.all_rows(partial(history.search_history, caller), export)
     csv = export.format == "csv"
     return StreamingResponse(
-        _blocks(history.csv_lines(rows) if csv else history.json_lines(rows)),
+        _blocks(csv_lines(rows) if csv else json_lines(rows)),
         media_type="text/csv" if csv else "application/jsonl",
         headers={"content-disposition": f'attachment; filename="history.{export.format}"'},
     )

@@ -1,9 +1,7 @@
-"""Searching, counting and exporting all results."""
+"""Searching and counting all results."""
 
-import csv
-import io
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from typing import Annotated, Literal
 
@@ -12,7 +10,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 from ..core.documents import storable
 from ..core.scores import Verdict
 from ..db import counts, history
-from ..db.results import NO_Z_BIN, Z_BIN_WIDTH
+from ..db.bins import NO_Z_BIN, Z_BIN_WIDTH
 from . import digests, rows
 from .jobs import Page
 from .operation import Caller, Model, Name, Options, Role, Time, operation
@@ -20,23 +18,6 @@ from .rows import Kind, Row
 
 Label = Annotated[str, AfterValidator(storable)]
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{64}$", to_lower=True)]
-
-CSV_COLUMNS = (
-    *(
-        "time",
-        "id",
-        "source",
-        "line",
-        "verdict",
-        "profile",
-        "z_score",
-        "p_value",
-        "log_p",
-        "q_value",
-        "alpha",
-    ),
-    *("scored", "green", "sha256", "file_sha256", "job", "kind", "caller", "corpus", "error", "superseded"),
-)
 
 
 class Filter(Options):
@@ -142,30 +123,3 @@ def all_rows(search: Callable[[Search], Page], by: Filter, limit: int | None = N
         left -= len(page.rows)
         if (cursor := page.next) is None:
             return
-
-
-def json_lines(found: Iterable[Model]) -> Iterator[str]:
-    return (row.model_dump_json(exclude_unset=True) + "\n" for row in found)
-
-
-def csv_lines(found: Iterable[Row]) -> Iterator[str]:
-    """With a byte-order mark, without which Excel misreads UTF-8."""
-    yield "\ufeff" + _csv_line(CSV_COLUMNS)
-    for row in found:
-        values = row.model_dump(mode="json", include=set(CSV_COLUMNS))
-        yield _csv_line(values[column] for column in CSV_COLUMNS)
-
-
-def _csv_line(values: Iterable[object]) -> str:
-    line = io.StringIO()
-    # Quoted, because a spreadsheet that splits at semicolons would find a new cell inside bare text.
-    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_inert, values))
-    return line.getvalue()
-
-
-def _inert(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    is_formula = isinstance(value, str) and (
-        value.lstrip().startswith(tuple("=+-@＝＋－＠")) or value.startswith(("\t", "\r"))
-    )
-    return f"'{value}" if is_formula else value
