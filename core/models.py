@@ -4,8 +4,9 @@ import copy
 import gc
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import psutil
@@ -92,24 +93,31 @@ def _evict(device: str, but: Hashable) -> bool:
     return oldest is not None
 
 
-def load_pretrained(
-    auto_class: Any, name: str, revision: str | None = None, **options: Any
-) -> tuple[Any, Any]:
-    """A model and its tokenizer, from the hub or a folder: safetensors only, and never remote code."""
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Keeps transformers from reporting harmless unused weights, and puts its errors in users' terms."""
     logging.disable_progress_bar()
-    source = {"revision": revision, "trust_remote_code": False}
     verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()  # It reports harmless unused weights. Missing ones are refused below.
+    logging.set_verbosity_error()
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, **source)
-        model, report = auto_class.from_pretrained(
-            name, use_safetensors=True, output_loading_info=True, **source, **options
-        )
+        yield
     except (OSError, ValueError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise WiremarkError(f"cannot load the model {name!r}: {reason}") from None
     finally:
         logging.set_verbosity(verbosity)
+
+
+def load_pretrained(
+    auto_class: Any, name: str, revision: str | None = None, **options: Any
+) -> tuple[Any, Any]:
+    """A model and its tokenizer, from the hub or a folder: safetensors only, and never remote code."""
+    source = {"revision": revision, "trust_remote_code": False}
+    with loading(name):
+        tokenizer = AutoTokenizer.from_pretrained(name, **source)
+        model, report = auto_class.from_pretrained(
+            name, use_safetensors=True, output_loading_info=True, **source, **options
+        )
     if missing := sorted(report["missing_keys"]):
         raise WiremarkError(
             f"the model {name!r} has no weights for {missing[0]}, so its output would be noise"
@@ -202,7 +210,7 @@ def _pack(layer: Any, int8: bool) -> nn.Module:
 
 
 def prepack(model: Module, int8: bool = False) -> Module:
-    """A shadow of a float32 model on the CPU, with its linear layers packed. Those have no `weight`."""
+    """A shadow of a float32 model on the CPU, with its linear layers packed. Their `weight` is None."""
     layers = [
         layer
         for layer in model.modules()
@@ -211,4 +219,8 @@ def prepack(model: Module, int8: bool = False) -> Module:
     with warnings.catch_warnings(), ThreadPoolExecutor(torch.get_num_threads()) as pool:
         warnings.filterwarnings("ignore", "torch.quantize_per_tensor")
         packed = pool.map(lambda layer: _pack(layer, int8), layers)
-        return shadow(model, dict(zip(layers, packed, strict=True)))
+        swaps = dict(zip(layers, packed, strict=True))
+    for layer in swaps.values():
+        if not hasattr(layer, "weight"):
+            vars(layer)["weight"] = None  # T5 looks at a layer's weight
+    return shadow(model, swaps)

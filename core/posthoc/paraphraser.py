@@ -50,9 +50,6 @@ class Paraphraser:
         renamed = "cache" in inspect.signature(model.forward).parameters
         self.cache_name = "cache" if renamed else "past_key_values"
         self.model = prepack(model, int8)
-        for layer in self.model.modules():
-            if not hasattr(layer, "weight"):
-                layer.weight = None  # T5 looks at a layer's weight, and a packed layer has none
 
     def decode(self, ids: torch.Tensor, encoded: torch.Tensor, cache: Any) -> torch.Tensor:
         """Log-probabilities of the token after each of `ids`: [rows, length, vocabulary]."""
