@@ -86,4 +86,5 @@ def similarities(
         return lambda texts: [embed(model, _pieces(model, text)).mean(0).tolist() for text in texts]
 
     made = study.each("Similarity", ["embedding", name, str(dtype_of(settings))], [*first, *second], prepare)
-    return torch.cosine_similarity(*torch.tensor(made.values).chunk(2)).tolist()
+    firsts, seconds = torch.tensor(made.values).chunk(2)
+    return torch.cosine_similarity(firsts, seconds).tolist()

@@ -20,6 +20,7 @@ from .metrics import Estimate
 from .settings import Settings
 
 Cell = Estimate | str | int | float | None
+Row = dict[str, Cell]
 
 LIBRARIES = ("wiremark", "torch", "transformers")
 # With colour, the line's style tells the series apart.
@@ -41,7 +42,7 @@ class Table:
     note: str
     formats: dict[str, str]
     """Each column's name, and the format of its numbers."""
-    rows: list[dict[str, Cell]]
+    rows: list[Row]
     plots: list[Plot] = field(default_factory=list)
 
     def lines(self) -> list[list[str]]:

@@ -29,6 +29,7 @@ def rewrite(
         ["rewrite", settings.rewriter, where, freely and [settings.seed]],
         [prompt.replace("{text}", sentence) for sentence in distinct],
         partial(_served if settings.rewriter_url else _local, settings, freely),
+        batch=64,
     )
     return {old: " ".join(new.split()) or old for old, new in zip(distinct, answers.values, strict=True)}
 

@@ -80,7 +80,7 @@ class GenerationSettings(Settings):
         default=[1, 3, 5], min_length=1, description="The values of `delta_gui` for `strength`."
     )
     paraphrase_prompt: Prompt = Field(
-        default="Paraphrase this sentence in different words: {text}",
+        default="Paraphrase: {text}",
         description="What the rewriter is asked.",
     )
 
@@ -114,8 +114,9 @@ class PosthocSettings(Settings):
     wtgb_precise: bool = Field(
         default=False, description="WTGB's precise detection, which is slower than its marking."
     )
+    # Asked to "polish" a sentence, flan-t5 translates it into Polish.
     polish_prompt: Prompt = Field(
-        default="Polish this sentence without changing its meaning: {text}",
+        default="Rewrite this sentence: {text}",
         description="What the rewriter is asked.",
     )
     outward_prompt: Prompt = Field(

@@ -13,7 +13,7 @@ from ...core.profile import Profile
 from ...core.profiles import tune_profile
 from .. import attacks, metrics
 from ..findings import seeded_profile
-from ..report import Cell, Plot, Table
+from ..report import Plot, Row, Table
 from ..samples import documents, names
 from ..settings import GenerationSettings
 from ..study import Study
@@ -52,7 +52,7 @@ def _compare(trial: Trial, title: str, methods: list[Generating]) -> Table:
 def main(trial: Trial) -> Iterator[Table]:
     methods = [trial.method(name) for name in ("unmarked", *trial.settings.methods)]
     yield _compare(trial, "Detection and quality", methods)
-    rows: list[dict[str, Cell]] = []
+    rows: list[Row] = []
     for method in methods:
         made = trial.write(method).made
         human = method.detect(trial.study, trial.human)
@@ -77,7 +77,7 @@ def _among(trial: Trial, *wanted: str) -> list[Generating]:
 
 
 def attacked(trial: Trial) -> Iterator[Table]:
-    study, settings, rows = trial.study, trial.settings, []
+    study, settings, rows = trial.study, trial.settings, list[Row]()
     for method in _among(trial, "ssgw", "ssgw-paper", "kgw"):
         texts = trial.write(method).texts
         plans = attacks.rewriting(study, settings, [settings.paraphrase_prompt], 1, texts, freely=True)

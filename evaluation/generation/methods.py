@@ -11,7 +11,7 @@ from ...core.generation.request import Request
 from ...core.generation.settings import ModelSettings
 from ...core.models import pick_device
 from ...core.profile import Profile
-from ...core.scheme import get_scheme
+from ...core.profiles import tune_profile
 from ..findings import Detect, Method, identity, profile_detector
 from ..study import Made, Study
 
@@ -24,10 +24,10 @@ class Written(NamedTuple):
     made: Made
 
 
-def variant(profile: Profile, scheme: str, preset: str | None = None, **values: Any) -> Profile:
+def variant(profile: Profile, scheme: str, preset: Mapping[str, Any] | None = None) -> Profile:
     """Another scheme's or preset's settings, on the same model and key."""
     model = {name: profile.settings[name] for name in ModelSettings.model_fields}
-    return replace(profile, scheme=scheme, settings=get_scheme(scheme).draft(preset, model | values).settings)
+    return tune_profile(replace(profile, scheme=scheme, settings=model), preset or {})
 
 
 @dataclass(frozen=True)

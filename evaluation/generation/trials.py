@@ -10,12 +10,13 @@ from statistics import fmean
 from tokenizers import Tokenizer
 
 from ...core.generation.engine import Engine
+from ...core.generation.settings import SSGW_PAPER
 from ...core.profile import Profile
 from ...core.scores import DEFAULT_ALPHA
 from .. import metrics
 from ..findings import Found
 from ..judges import perplexities, similarities
-from ..report import Cell
+from ..report import Row
 from ..settings import GenerationSettings
 from ..study import Study
 from .atw import Atw
@@ -29,7 +30,7 @@ PROBE_TEMPERATURE = 0.75
 CONTINUE = "Continue this text.\n\n"
 
 
-def detection(marked: Found, human: Found) -> dict[str, Cell]:
+def detection(marked: Found, human: Found) -> Row:
     return {
         "z": metrics.mean(marked.z),
         "Papers' z": metrics.mean([finding.papers_z for finding in marked.findings]),
@@ -72,7 +73,7 @@ class Trial:
         if name in ("ssgw", "kgw"):
             return Generating(name, self._own(name), device)
         if name == "ssgw-paper":
-            return Generating(name, variant(self.profile, "ssgw", "paper"), device)
+            return Generating(name, variant(self.profile, "ssgw", SSGW_PAPER), device)
         if name == "kgw-matched":
             temperature = self._matched_temperature()
             return Generating(f"kgw at temperature {temperature}", self._own("kgw"), device, temperature)
@@ -120,11 +121,11 @@ class Trial:
         quality = {"Perplexity": ".1f", **dict.fromkeys(self.similarity_columns, ".3f")}
         return {"Method": "", **DETECTION, **quality, "Repeated 4-grams": ".1%"}
 
-    def row(self, method: Generating, texts: Sequence[str] | None = None) -> dict[str, Cell]:
+    def row(self, method: Generating, texts: Sequence[str] | None = None) -> Row:
         """The measures of what the method writes, or of other `texts` under its detector."""
         texts = texts or self.write(method).texts
         encodings = Tokenizer.from_str(self.profile.tokenizer or "").encode_batch(list(texts))
-        row: dict[str, Cell] = {
+        row: Row = {
             "Method": method.name,
             **detection(method.detect(self.study, texts), method.detect(self.study, self.human)),
             "Perplexity": metrics.mean(self.perplexities(texts)),

@@ -11,7 +11,7 @@ from ...core.scores import DEFAULT_ALPHA
 from .. import attacks, metrics
 from ..findings import Found, seeded_profile
 from ..judges import similarities
-from ..report import Cell, Plot, Table
+from ..report import Plot, Row, Table
 from ..samples import documents, enough, names
 from ..settings import PosthocSettings
 from ..study import Study
@@ -42,7 +42,7 @@ ATTACKS = {
 }
 
 
-def detection(marked: Found, unmarked: Found) -> dict[str, Cell]:
+def detection(marked: Found, unmarked: Found) -> Row:
     hits, false = marked.flagged(LEVEL), unmarked.flagged(LEVEL)
     cells = (
         metrics.share(false),
@@ -59,7 +59,7 @@ def detection(marked: Found, unmarked: Found) -> dict[str, Cell]:
 def main(
     study: Study, settings: PosthocSettings, methods: list[Editing], name: str, texts: list[str]
 ) -> Iterator[Table]:
-    rows, costs, curves = [], [], {}
+    rows, costs, curves = list[Row](), list[Row](), {}
     words = [len(text.split()) for text in texts]
     columns = {f"Similarity, {Path(embedder).name}": embedder for embedder in settings.embedders}
     for method in methods:
@@ -101,7 +101,7 @@ def main(
 
 
 def acceptability(study: Study, methods: list[Editing], targets: list[swords.Target]) -> Table:
-    rows: list[dict[str, Cell]] = []
+    rows: list[Row] = []
     for method in methods:
         keys = SWORDS_KEYS.get(method.name, 1)
         verdicts = swords.judge(study, method, targets, keys)
@@ -139,7 +139,7 @@ def robustness(
 ) -> Table:
     unit = "Words" if attack in ("deletion", "substitution") else "Sentences"
     rates = settings.word_rates if unit == "Words" else settings.sentence_rates
-    column, rows = f"{unit} attacked", list[dict[str, Cell]]()
+    column, rows = f"{unit} attacked", list[Row]()
     for method, versions in [(method, (method.mark(study, texts).texts, texts)) for method in methods]:
         plans = [_plans(study, settings, attack, max(rates), version) for version in versions]
         after = [
