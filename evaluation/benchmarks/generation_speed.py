@@ -19,8 +19,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, Water
 from ...core.generation.engine import Engine
 from ...core.generation.request import Request
 from ...core.models import pick_device
+from ..findings import seeded_profile
 from .common import data_option, texts, timed
-from .generation_quality import profile_for
 
 Batch = list[tuple[str, int]]
 """Prompts, and how many tokens to write for each."""
@@ -90,7 +90,6 @@ def others_cpu() -> float:
 @click.option("--method", "methods", multiple=True, help=f"The first is the baseline. Default: {METHODS}.")
 @click.option("--prompts", default=5, help="For the workloads of one prompt at a time.")
 @click.option("--batch", default=32)
-@click.option("--one-core", is_flag=True, help="One thread, timed in CPU seconds: for a busy machine.")
 @click.argument("workloads", nargs=-1, required=True, type=click.Choice(["short", "long", "equal", "mixed"]))
 def main(
     data: Path,
@@ -100,11 +99,8 @@ def main(
     methods: tuple[str, ...],
     prompts: int,
     batch: int,
-    one_core: bool,
     workloads: tuple[str, ...],
 ) -> None:
-    if one_core:
-        torch.set_num_threads(1)
     device = pick_device(device)
     dtype = torch.float32 if device == "cpu" else torch.bfloat16
     tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
@@ -120,7 +116,9 @@ def main(
         if method.startswith("generate"):
             runs[method] = partial(theirs, model, tokenizer, method.endswith("kgw"))
         else:
-            engines[method] = Engine.from_model(profile_for(method, name, "speed")[0], model, tokenizer)
+            scheme, *options = method.split(",")
+            profile = seeded_profile(scheme, 0, {"model": name, **dict(each.split("=") for each in options)})
+            engines[method] = Engine.from_model(profile, model, tokenizer)
             engines[method].max_batch = batch
             runs[method] = partial(ours, engines[method])
 
@@ -134,14 +132,13 @@ def main(
             counts = engines[method].counts if method in engines else None
             if counts:
                 counts.clear()
-            before, used = others_cpu(), time.process_time()
-            wall = sum(timed(partial(run, each))[1] for each in work)
-            seconds = time.process_time() - used if one_core else wall
+            before = others_cpu()
+            seconds = sum(timed(partial(run, each))[1] for each in work)
             baseline = baseline or seconds
             line = f"{workload}, {method}: {sum(lengths) / seconds:.1f} tokens/s, {baseline / seconds:.2f}×"
             for event, count in (counts or {}).items():
                 line += f", {count / len(lengths):.1f} {event} a text"
-            click.echo(f"{line} (other processes took {max(others_cpu() - before, 0) / wall:.2f} cores)")
+            click.echo(f"{line} (other processes took {max(others_cpu() - before, 0) / seconds:.2f} cores)")
 
 
 if __name__ == "__main__":
