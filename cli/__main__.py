@@ -11,7 +11,10 @@ def run() -> None:
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
-    main(prog_name="wiremark")
+    try:
+        main(prog_name="wiremark")
+    finally:
+        gc.freeze()  # Or the exit would spend most of a second collecting torch and its models.
 
 
 if __name__ == "__main__":  # A spawned process imports this module again.

@@ -8,7 +8,6 @@ from ..service import Limits, NewToken, NewWebhook, Role
 from ..service.operation import Model
 from . import options
 from .output import listing, note, write
-from .profiles import name_argument
 
 TOKEN_COLUMNS = ("name", "role", "created", "expires", "revoked", *Limits.model_fields)
 WEBHOOK_COLUMNS = ("name", "host", "audits_only", "undelivered", "last_error")
@@ -35,7 +34,7 @@ def token() -> None:
 
 
 @token.command()
-@name_argument
+@options.name
 @click.option(
     "--role",
     required=True,
@@ -47,7 +46,7 @@ def token() -> None:
 @options.as_json
 def create(as_json: bool, **new: Any) -> None:
     """Create a token and print it."""
-    issued = options.client().create_token(NewToken(**options.given(new)))
+    issued = options.client().create_token(options.build(NewToken, new))
     _show_once(issued, issued.token, as_json)
 
 
@@ -59,19 +58,19 @@ def list_tokens(as_json: bool) -> None:
 
 
 @token.command()
-@name_argument
+@options.name
 @_limits
 @options.as_json
 def limit(name: str, as_json: bool, **limits: Any) -> None:
     """Change a token's limits."""
-    listing([options.client().limit_token(name, Limits(**options.given(limits)))], as_json, TOKEN_COLUMNS)
+    listing([options.client().limit_token(name, options.build(Limits, limits))], as_json, TOKEN_COLUMNS)
 
 
 @token.command()
-@name_argument
+@options.name
 @options.as_json
 def revoke(name: str, as_json: bool) -> None:
-    """Revoke a token."""
+    """Revoke a token and end its console sessions. Its name is not given out again."""
     listing([options.client().revoke_token(name)], as_json, TOKEN_COLUMNS)
 
 
@@ -81,13 +80,13 @@ def webhook() -> None:
 
 
 @webhook.command()
-@name_argument
+@options.name
 @click.argument("url")
 @click.option("--audits-only", is_flag=True, help="Leave out the jobs that are not audits of a corpus.")
 @options.as_json
 def add(as_json: bool, **new: Any) -> None:
-    """Add a webhook and print its signing secret."""
-    issued = options.client().add_webhook(NewWebhook(**new))
+    """Add a webhook, such as https://example.org/hook, and print its signing secret."""
+    issued = options.client().add_webhook(options.build(NewWebhook, new))
     _show_once(issued, issued.secret, as_json)
 
 
@@ -99,7 +98,7 @@ def list_webhooks(as_json: bool) -> None:
 
 
 @webhook.command()
-@name_argument
+@options.name
 @options.as_json
 def remove(name: str, as_json: bool) -> None:
     """Remove a webhook and its undelivered events."""

@@ -8,7 +8,6 @@ from ..service import NewCorpus, NewSchedule, WiremarkError
 from . import options
 from .following import conclude, follow, queued, show_json
 from .output import listing
-from .profiles import name_argument
 
 CORPUS_COLUMNS = ("name", "location", "audited", "report")
 CHANGE_COLUMNS = ("change", "verdict", "id", "source")
@@ -21,14 +20,14 @@ def corpus() -> None:
 
 
 @corpus.command("add")
-@name_argument
+@options.name
 @click.argument("location")
-@click.option("--alpha", type=float, help="The chance of flagging an unmarked text. Default: 1e-5.")
+@options.alpha
 @options.reading
 @options.as_json
 def add_corpus(as_json: bool, **new: Any) -> None:
     """Register a folder or an fsspec URL that the workers can read."""
-    listing([options.client().add_corpus(NewCorpus(**options.given(new)))], as_json, CORPUS_COLUMNS)
+    listing([options.client().add_corpus(options.build(NewCorpus, new))], as_json, CORPUS_COLUMNS)
 
 
 @corpus.command("list")
@@ -39,7 +38,7 @@ def list_corpora(as_json: bool) -> None:
 
 
 @corpus.command()
-@name_argument
+@options.name
 @options.no_wait
 @options.as_json
 def scan(name: str, no_wait: bool, as_json: bool) -> None:
@@ -62,7 +61,7 @@ def scan(name: str, no_wait: bool, as_json: bool) -> None:
 
 
 @corpus.command()
-@name_argument
+@options.name
 @click.option("--job", metavar="ID", help="An earlier audit. Default: the latest.")
 @options.as_json
 def changes(name: str, job: str | None, as_json: bool) -> None:
@@ -70,11 +69,15 @@ def changes(name: str, job: str | None, as_json: bool) -> None:
     client = options.client()
     if not (job := job or client.corpus(name).last_audit):
         raise WiremarkError(f"corpus {name!r} has no finished audit; run `wiremark corpus scan {name}`")
+    if client.job(job).corpus != name:
+        raise WiremarkError(
+            f"job {job} is not an audit of {name!r}; `wiremark job list --corpus {name}` lists those"
+        )
     listing(client.changes(job), as_json, CHANGE_COLUMNS, "No changes.")
 
 
 @corpus.command()
-@name_argument
+@options.name
 @options.as_json
 def flags(name: str, as_json: bool) -> None:
     """List all the documents that stand flagged in a corpus."""
@@ -82,7 +85,7 @@ def flags(name: str, as_json: bool) -> None:
 
 
 @corpus.command("remove")
-@name_argument
+@options.name
 @options.as_json
 def remove_corpus(name: str, as_json: bool) -> None:
     """Forget a corpus. Its files and its history stay."""
@@ -95,14 +98,16 @@ def schedule() -> None:
 
 
 @schedule.command()
-@name_argument
-@click.option("--corpus", required=True, metavar="NAME")
-@click.option("--cron", required=True, metavar="EXPR", help="Five fields, such as '0 2 * * *'.")
+@options.name
+@click.option("--corpus", required=True, metavar="NAME", help="The corpus to audit.")
+@click.option(
+    "--cron", required=True, metavar="EXPR", help="Minute, hour, day, month and weekday, quoted: '0 2 * * *'."
+)
 @click.option("--timezone", metavar="TZ", help="Such as Europe/Berlin. Default: UTC.")
 @options.as_json
 def add(as_json: bool, **new: Any) -> None:
     """Add a schedule."""
-    listing([options.client().add_schedule(NewSchedule(**options.given(new)))], as_json, SCHEDULE_COLUMNS)
+    listing([options.client().add_schedule(options.build(NewSchedule, new))], as_json, SCHEDULE_COLUMNS)
 
 
 @schedule.command("list")
@@ -113,7 +118,7 @@ def list_schedules(as_json: bool) -> None:
 
 
 @schedule.command()
-@name_argument
+@options.name
 @options.as_json
 def pause(name: str, as_json: bool) -> None:
     """Pause a schedule."""
@@ -121,7 +126,7 @@ def pause(name: str, as_json: bool) -> None:
 
 
 @schedule.command()
-@name_argument
+@options.name
 @options.as_json
 def resume(name: str, as_json: bool) -> None:
     """Resume a schedule from its next time."""
@@ -129,7 +134,7 @@ def resume(name: str, as_json: bool) -> None:
 
 
 @schedule.command()
-@name_argument
+@options.name
 @options.as_json
 def remove(name: str, as_json: bool) -> None:
     """Remove a schedule."""

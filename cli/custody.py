@@ -10,45 +10,30 @@ import click
 from ..core.errors import WiremarkError
 from ..service import LogQuery, Purge
 from ..service import backup as backups
-from ..service.local import LocalClient
-from ..service.operation import Caller
 from ..service.rotation import rotate_secret
 from . import options
-from .history import PAGE, moment
+from .options import PAGE, TIME_HELP, moment
 from .output import listing, note
 
 File = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def _owner() -> Caller:
-    client = options.client()
-    if not isinstance(client, LocalClient):
-        raise WiremarkError("this command needs the store itself; run it on the server, without WIREMARK_URL")
-    return client.caller
-
-
 @click.command()
-@click.option("--caller", metavar="NAME")
+@click.option("--caller", metavar="NAME", help="A token's name, or local:USER.")
 @click.option("--action", help="Such as create_token.")
-@click.option("--since", type=moment, metavar="TIME", help="An ISO date or time, or an age such as 7d.")
+@click.option("--since", type=moment, metavar="TIME", help=f"From {TIME_HELP}.")
 @click.option("--limit", type=click.IntRange(1), help=f"Default: {PAGE} in a table, and all with --json.")
 @options.as_json
 def log(limit: int | None, as_json: bool, **query: Any) -> None:
     """Show what admins have changed, newest first."""
     entries = islice(
-        options.client().log(LogQuery(**options.given(query))), limit or (None if as_json else PAGE)
+        options.client().log(options.build(LogQuery, query)), limit or (None if as_json else PAGE)
     )
     listing(entries, as_json, ("time", "caller", "action", "outcome", "details"), "No entries match.")
 
 
 @click.command()
-@click.option(
-    "--before",
-    required=True,
-    type=moment,
-    metavar="TIME",
-    help="An ISO date or time, by default in UTC, or an age such as 365d.",
-)
+@click.option("--before", required=True, type=moment, metavar="TIME", help=f"Before {TIME_HELP}.")
 @click.option(
     "--texts-only", is_flag=True, help="Delete only generated and embedded texts, and keep verdicts."
 )
@@ -68,7 +53,9 @@ def purge(before: datetime, texts_only: bool, as_json: bool) -> None:
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(file: Path) -> None:
     """Write the whole store to a new file, while it runs."""
-    backups.back_up(_owner(), file)
+    if not file.parent.is_dir():
+        raise WiremarkError(f"there is no folder {file.parent}; create it first")
+    backups.back_up(options.owner(), file)
     note(f"Wrote {file}. It does not hold the master secret, and finds no mark without it: keep that apart.")
 
 
@@ -79,7 +66,7 @@ def restore(file: Path) -> None:
 
     First put the backup's master secret in the home folder as master.key, or in WIREMARK_MASTER_SECRET.
     """
-    backups.restore(_owner(), file)
+    backups.restore(options.owner(), file)
     note("Restored. Tokens that were revoked after the backup work again; check `wiremark token list`.")
 
 
@@ -94,7 +81,7 @@ def secret() -> None:
 )
 def rotate(new_secret_file: Path | None) -> None:
     """Encrypt everything under a new master secret. Marks stay detectable. If it breaks off, run it again."""
-    if kept := rotate_secret(_owner(), new_secret_file):
+    if kept := rotate_secret(options.owner(), new_secret_file):
         note(f"Replaced master.key; copy it to any other machine. Older backups need the old one, {kept}.")
     else:
         note("Set WIREMARK_MASTER_SECRET to it everywhere, and restart. Older backups need the old secret.")

@@ -1,38 +1,37 @@
 """Where `embed` writes its texts. An input is overwritten only by --in-place."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 from ..core.documents import ReadOptions, walk
 from ..core.errors import WiremarkError
 from ..service import Job, Row
-from ..service.history import json_lines
+from ..service.export import json_lines
+from .saving import check_format, replacing
 
 
 class Destination:
-    """Checks what it can before the job runs. `output` is none for --in-place."""
+    """Checks what it can before the job runs. `typed` is --output, and none for --in-place."""
 
-    def __init__(self, inputs: Sequence[str], output: Path | None, read: ReadOptions) -> None:
-        self.output = output
+    def __init__(self, inputs: Sequence[str], typed: str | None, read: ReadOptions) -> None:
+        self.output = output = Path(typed) if typed else None
         self.files = {
             file.name: file for path in inputs if path != "-" for file in walk(path, read) if not file.problem
         }
         self.as_rows = output is not None and output.suffix.lower() in (".jsonl", ".ndjson")
-        several = len(inputs) > 1 or os.path.isdir(inputs[0])
-        self.as_folder = output is not None and not self.as_rows and (several or output.is_dir())
+        needs_folder = len(inputs) > 1 or os.path.isdir(inputs[0]) or (typed or "").endswith("/")
+        self.as_folder = output is not None and not self.as_rows and (needs_folder or output.is_dir())
         if "-" in inputs and (output is None or self.as_folder):
             raise WiremarkError("standard input has no file name to be written under; give --output FILE")
         if self.as_folder and output and output.is_file():
-            raise WiremarkError(
-                f"{output} is a file, and there are several inputs; name a folder or a .jsonl file"
-            )
+            raise WiremarkError(f"{output} is a file; for several texts, name a folder or a .jsonl file")
         if output:
             self._check_targets(output)
+        if output and not output.is_dir():
+            check_format(
+                output, ("jsonl", "html"), "name a .txt file for one text, or a .jsonl file for rows"
+            )
 
     def _check_targets(self, output: Path) -> None:
         targets = [output / file.relative for file in self.files.values()] if self.as_folder else [output]
@@ -89,20 +88,3 @@ class Destination:
         with replacing(target) as stream:
             stream.write(text.encode(row.encoding or "utf-8"))
         return None
-
-
-@contextmanager
-def replacing(target: Path) -> Iterator[BinaryIO]:
-    """The old file stays until the new one is whole."""
-    if target.exists() and not target.is_file():  # A device or a pipe.
-        with target.open("wb") as stream:
-            yield stream
-        return
-    target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".wiremark-") as folder:
-        with (draft := Path(folder, target.name)).open("wb") as stream:
-            yield stream
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)

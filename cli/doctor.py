@@ -8,13 +8,13 @@ from typing import Literal
 
 import click
 import orjson
-from sqlalchemy import select
 
-from ..core.documents import ReadOptions, walk
+from ..core.documents import walk
 from ..core.errors import WiremarkError
-from ..db import monitoring, presence, schema
+from ..db import monitoring, presence
 from ..db.database import outage
-from ..service import JobQuery, connect, profiles
+from ..service import JobQuery, Role, connect, corpora, profiles
+from ..service.operation import Caller
 from ..service.scanning import detector
 from ..service.settings import Settings
 from ..service.store import FIND_CHECK, Store
@@ -105,11 +105,9 @@ class Doctor:
                 yield "ok", waiting
 
     def corpora(self) -> Iterator[Finding]:
-        with self.store.db.read() as connection:
-            corpora = connection.execute(select(schema.corpora)).all()
-        for corpus in corpora:
+        for corpus in corpora.list_corpora(Caller(self.store, "doctor", Role.ADMIN)):
             try:
-                found = next(walk(corpus.location, ReadOptions(**corpus.read)), None)
+                found = next(walk(corpus.location, corpus.read), None)
                 yield (
                     ("ok", f"{corpus.name} can be read")
                     if found
@@ -158,4 +156,4 @@ def doctor(as_json: bool) -> None:
         write(orjson.dumps(dict(zip(columns, row, strict=True))).decode() + "\n" for row in rows)
     else:
         table(columns, rows, "")
-    raise click.exceptions.Exit(any(status == "problem" for _, status, _ in rows))
+    raise click.exceptions.Exit(1 if any(status == "problem" for _, status, _ in rows) else 0)

@@ -10,7 +10,7 @@ import orjson
 
 from ..service import Client, Job, Row, Verdict
 from ..service.client import Inputs, Progress
-from ..service.history import json_lines
+from ..service.export import json_lines
 from ..service.specs import Spec
 from .output import cell, note, write
 
@@ -96,7 +96,9 @@ def summarise(job: Job) -> None:
     note(f"Job {job.id} {job.state}: {counts or ('nothing to rescan' if job.report else 'no results')}.")
     if job.summary and job.summary.skipped:
         note(f"Skipped by type: {cell(job.summary.skipped)}.")
-    if job.summary and job.kind == "detect" and job.done > 1:
+    if _all_skipped(job):
+        note("No input was a document that Wiremark reads, so this says nothing about any text.")
+    elif job.summary and job.kind == "detect" and job.done > 1:
         note(f"False flags to expect at alpha {job.alpha:g}: {job.summary.expected_false_flags:.2g}.")
         for group in job.summary.groups[:10]:
             examples = ", ".join(group.examples[:3])
@@ -108,11 +110,15 @@ def summarise(job: Job) -> None:
         note(f"Since the last audit: {cell(job.report.model_dump(exclude={'verdicts'}))}.")
 
 
+def _all_skipped(job: Job) -> bool:
+    return job.verdicts.keys() == {Verdict.SKIPPED} and not job.corpus
+
+
 def conclude(job: Job) -> None:
     """Print the summary and exit with the job's status."""
     if job.done or job.state == "done":
         summarise(job)
     job.check()
-    unmarked = {Verdict.WEAK, Verdict.TOO_SHORT} if job.kind != "detect" else set()
-    if job.verdicts.keys() & {Verdict.ERROR, *unmarked}:
+    unmarked = job.verdicts.keys() & {Verdict.WEAK, Verdict.TOO_SHORT} or _all_skipped(job)
+    if Verdict.ERROR in job.verdicts or (unmarked and job.kind != "detect"):
         raise click.exceptions.Exit(1)

@@ -1,78 +1,98 @@
 """`wiremark history`."""
 
-import re
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterator
 from typing import Any, get_args
 
 import click
 
-from ..service import Filter, Tally, Verdict
-from ..service.history import csv_lines, json_lines
+from ..service import Client, Filter, NotFound, Row, Search, Tally, Verdict, WiremarkError
+from ..service.export import csv_lines, json_lines
+from ..service.history import all_rows
 from ..service.rows import Kind
 from . import options
-from .output import ROW_COLUMNS, listing, note, row_table, table, write
+from .options import PAGE, TIME_HELP, moment
+from .output import ROW_COLUMNS, cell, listing, note, row_table, table, write
 
-PAGE = 50
 BAR = 40
-UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-
-
-def moment(text: str) -> datetime:
-    if ago := re.fullmatch(r"(\d{1,4})([smhdw])", text):
-        return datetime.now(UTC) - timedelta(**{UNITS[ago[2]]: int(ago[1])})
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        raise ValueError(
-            f"{text!r} is not a time; write 2027-01-31, 2027-01-31T09:00+01:00, 12h or 7d"
-        ) from None
 
 
 @click.command()
-@click.option("--verdict", type=click.Choice([verdict.value for verdict in Verdict], case_sensitive=False))
-@click.option("--profile", metavar="NAME", help="This profile's findings, rather than each item's strongest.")
-@click.option("--job", metavar="ID")
-@click.option("--kind", type=click.Choice(get_args(Kind)))
-@click.option("--corpus", metavar="NAME")
-@click.option("--caller", metavar="NAME")
 @click.option(
-    "--since",
-    type=moment,
-    metavar="TIME",
-    help="An ISO date or time, by default in UTC, or an age such as 7d.",
+    "--verdict",
+    type=click.Choice([verdict.value for verdict in Verdict], case_sensitive=False),
+    help="Only results with this verdict.",
 )
+@click.option("--profile", metavar="NAME", help="This profile's findings, rather than each item's strongest.")
+@click.option("--job", metavar="ID", help="Only this job's results.")
+@click.option("--kind", type=click.Choice(get_args(Kind)), help="Only the results of such jobs.")
+@click.option("--corpus", metavar="NAME", help="Only this corpus's audits.")
+@click.option("--caller", metavar="NAME", help="Who submitted: a token's name, local:USER or schedule:NAME.")
+@click.option("--since", type=moment, metavar="TIME", help=f"From {TIME_HELP}.")
 @click.option("--until", type=moment, metavar="TIME", help="Before this time.")
-@click.option("--min-z", type=float)
-@click.option("--max-p", type=float)
+@click.option("--min-z", type=float, help="Only results with at least this z.")
+@click.option("--max-p", type=float, help="Only results with at most this p.")
 @click.option("--id", help="One document's timeline.")
-@click.option("--sha256", metavar="HASH", help="Of a text, or of its file.")
+@click.option("--sha256", metavar="HASH", help="The 64 hex digits of a text's hash, or of its file's.")
+@click.option(
+    "--sort",
+    type=click.Choice(get_args(Search.model_fields["sort"].annotation)),
+    help="strongest puts the smallest p first. Default: newest.",
+)
 @click.option(
     "--limit", type=click.IntRange(1), help=f"Default: {PAGE} in a table, and all with --json or --csv."
 )
 @click.option(
-    "--count-by", type=click.Choice(["day", "corpus", "profile", "z"]), help="Count instead of listing."
+    "--count-by",
+    type=click.Choice(get_args(Tally.model_fields["by"].annotation)),
+    help="Count instead of listing; z gives a histogram.",
 )
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe to open in a spreadsheet.")
 @options.as_json
-def history(limit: int | None, count_by: str | None, as_csv: bool, as_json: bool, **values: Any) -> None:
-    """Search, count or export the results of all jobs, newest first."""
-    if as_csv and (as_json or count_by):
-        raise click.UsageError("--csv exports rows, and goes with neither --json nor --count-by")
+def history(
+    sort: str | None, limit: int | None, count_by: str | None, as_csv: bool, as_json: bool, **values: Any
+) -> None:
+    """Search, count or export the results of all jobs."""
+    if as_csv and as_json:
+        raise click.UsageError("give only one of --csv and --json")
+    if count_by and (as_csv or sort or limit):
+        raise click.UsageError("--count-by lists no rows, so leave out --csv, --sort and --limit")
+    by, client = options.build(Filter, values), options.client()
+    _check(client, by)
     if count_by:
-        _count(Tally(**options.given(values | {"by": count_by})), as_json)
+        _count(client, options.build(Tally, values | {"by": count_by}), as_json)
         return
-    by, client = Filter(**options.given(values)), options.client()
+
+    def rows(limit: int | None) -> Iterator[Row]:
+        order = options.given({"sort": sort})
+        return all_rows(lambda search: client.history_page(search.model_copy(update=order)), by, limit)
+
     if as_csv or as_json:
-        write((csv_lines if as_csv else json_lines)(client.history(by, limit)))
+        write((csv_lines if as_csv else json_lines)(rows(limit)))
         return
-    rows = list(client.history(by, limit or PAGE + 1))
-    row_table(rows[: limit or PAGE], ("time", "job", "kind", *ROW_COLUMNS), "No results match.")
-    if not limit and len(rows) > PAGE:
-        note(f"These are the newest {PAGE}; for more, use --limit, --json or --csv.")
+    found = list(rows(limit or PAGE + 1))
+    row_table(found[: limit or PAGE], ("time", "job", "kind", *ROW_COLUMNS), "No results match.")
+    if not limit and len(found) > PAGE:
+        note(f"These are the {sort or 'newest'} {PAGE}; for more, use --limit, --json or --csv.")
 
 
-def _count(tally: Tally, as_json: bool) -> None:
-    counts = options.client().counts(tally)
+def _check(client: Client, by: Filter) -> None:
+    """A slip must not look like a clean history. Jobs and corpora may be gone, so those only get a note."""
+    if by.since and by.until and by.since >= by.until:
+        raise WiremarkError(
+            f"--since ({cell(by.since)}) is not before --until ({cell(by.until)}), so nothing can match"
+        )
+    if by.profile and by.profile not in (known := [each.name for each in client.list_profiles()]):
+        raise WiremarkError(f"unknown profile {by.profile!r}; the profiles are {', '.join(known) or 'none'}")
+    for name, find in ((by.job, client.job), (by.corpus, client.corpus)):
+        try:
+            if name:
+                find(name)
+        except NotFound as error:
+            note(f"note: {error}")
+
+
+def _count(client: Client, tally: Tally, as_json: bool) -> None:
+    counts = client.counts(tally)
     if as_json:
         listing(counts, True, ())
         return

@@ -24,15 +24,15 @@ def job() -> None:
 
 
 @job.command("list")
-@click.option("--state", type=click.Choice(get_args(State)))
-@click.option("--kind", type=click.Choice(get_args(Kind)))
-@click.option("--corpus", metavar="NAME")
+@click.option("--state", type=click.Choice(get_args(State)), help="Only jobs in this state.")
+@click.option("--kind", type=click.Choice(get_args(Kind)), help="Only jobs of this kind.")
+@click.option("--corpus", metavar="NAME", help="Only this corpus's audits.")
 @click.option("--before", metavar="ID", help="Only jobs older than this one.")
 @click.option("--limit", type=int, help="Default: 50.")
 @options.as_json
 def list_jobs(as_json: bool, **query: Any) -> None:
     """List jobs, newest first."""
-    listing(options.client().list_jobs(JobQuery(**options.given(query))), as_json, COLUMNS, "No jobs.")
+    listing(options.client().list_jobs(options.build(JobQuery, query)), as_json, COLUMNS, "No jobs.")
 
 
 @job.command()

@@ -10,10 +10,28 @@ from sqlalchemy.exc import OperationalError
 
 from ..core.errors import WiremarkError, explain
 from ..service import logs
-from . import admin, corpora, custody, doctor, history, jobs, marking, profiles, reports, scanning, servers
+from . import (
+    admin,
+    corpora,
+    custody,
+    doctor,
+    evaluate,
+    history,
+    jobs,
+    marking,
+    profiles,
+    reports,
+    scanning,
+    servers,
+)
 from .output import note
 
 REFUSED = 2
+ADVICE: dict[type[OSError], str] = {
+    FileExistsError: "; choose another name",
+    FileNotFoundError: "; check the path",
+    PermissionError: "; check its owner and mode",
+}
 
 
 class Commands(click.Group):
@@ -31,6 +49,7 @@ class Commands(click.Group):
             context.exit(141)
         except OSError as error:
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            message += ADVICE.get(type(error), "")
         note(f"error: {message}")
         context.exit(REFUSED)
 
@@ -51,6 +70,6 @@ for command in (
     *(corpora.corpus, corpora.schedule, admin.token, admin.webhook),
     *(reports.report, reports.verify, reports.public_key),
     *(custody.log, custody.purge, custody.backup, custody.restore, custody.secret),
-    *(servers.serve, servers.worker, servers.dispatcher, doctor.doctor),
+    *(servers.serve, servers.worker, servers.dispatcher, doctor.doctor, evaluate.evaluate),
 ):
     main.add_command(command)

@@ -1,7 +1,7 @@
 """`wiremark generate` and `wiremark embed`."""
 
+import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import click
@@ -15,12 +15,14 @@ from .output import cell, inert, note, write, write_text
 CONTEXT = 36
 
 profile_option = click.option(
-    "--profile", metavar="NAME", help="Default: the default profile, created on first use."
+    "--profile",
+    metavar="NAME",
+    help="Mark with this profile. Default: the default one, created on first use.",
 )
 
 
 def _outcome(row: Row) -> str:
-    details = [f"z {cell(row.z_score)}, p {cell(row.p_value)}"] if row.profile else []
+    details = [f"z {cell(row.z_score)}, p {cell(row.p_value)}"] if row.z_score is not None else []
     if row.tokens is not None:
         details.append(f"{row.tokens} tokens, stopped by {row.finish_reason}, seed {row.seed}")
     elif row.text is not None:
@@ -60,17 +62,20 @@ def show_texts(job: Job, rows: Iterable[Row]) -> None:
 @click.command()
 @click.argument("prompt", required=False)
 @click.option(
-    "--input", "path", metavar="FILE", help="Prompts, or - for standard input. Rows have prompt or messages."
+    "--input",
+    "path",
+    metavar="FILE",
+    help="A table with a prompt or messages in each row, or - for standard input. A text file is one prompt.",
 )
 @profile_option
 @click.option("--system", help="A system prompt, for a chat model.")
-@click.option("--max-new-tokens", type=int, help="Default: 200.")
+@click.option("--max-new-tokens", type=int, help="The most tokens to write. Default: 200.")
 @click.option("--min-new-tokens", type=int, help="The text may not end sooner.")
-@click.option("--seed", type=int, help="Default: drawn and reported.")
+@click.option("--seed", type=int, help="Fixes the text. Default: drawn and reported.")
 @click.option("--stop", multiple=True, help="End the text before this string.")
-@click.option("--temperature", type=float, help="Default: 1.")
-@click.option("--top-k", type=int, help="Default: 50; 0 means all.")
-@click.option("--top-p", type=float, help="Default: 1.")
+@click.option("--temperature", type=float, help="0 always takes the likeliest token. Default: 1.")
+@click.option("--top-k", type=int, help="Sample among this many tokens; 0 means all. Default: 50.")
+@click.option("--top-p", type=float, help="Sample among the tokens that hold this probability. Default: 1.")
 @options.reading
 @options.no_wait
 @options.idempotency_key
@@ -78,13 +83,15 @@ def show_texts(job: Job, rows: Iterable[Row]) -> None:
 def generate(
     prompt: str | None, path: str | None, no_wait: bool, key: str | None, as_json: bool, **spec: Any
 ) -> None:
-    """Generate marked text."""
+    """Generate marked text from a quoted PROMPT, or from each prompt in a file."""
     if (prompt is None) == (path is None):
         raise click.UsageError("give either a PROMPT or --input FILE")
     if prompt is not None and not prompt.strip():
         raise click.UsageError("the prompt is empty")
+    if prompt and os.path.isfile(prompt):
+        note(f"note: the prompt is the words {prompt!r}; to read that file, write --input before it")
     inputs = prompt if prompt and prompt != "-" else options.files([path or "-"])
-    generate = Generate(**options.given(spec))
+    generate = options.build(Generate, spec)
     run_job(options.client(), inputs, generate, no_wait, key, show_json if as_json else show_texts)
 
 
@@ -95,8 +102,9 @@ def generate(
 @click.option("--target-p", type=float, help="Stop editing each few hundred words at this p. Default: 1e-9.")
 @click.option(
     "--output",
-    type=click.Path(path_type=Path),
-    help="A file for one text, a .jsonl file for rows, or a folder for files. Default: standard output.",
+    type=click.Path(),
+    help="A file for one text, a .jsonl file for rows, or a folder for files. "
+    "It replaces any file but an input. Default: standard output.",
 )
 @click.option(
     "--in-place", is_flag=True, help="Overwrite the text and Markdown files with their marked texts."
@@ -107,7 +115,7 @@ def generate(
 @options.as_json
 def embed(
     inputs: tuple[str, ...],
-    output: Path | None,
+    output: str | None,
     in_place: bool,
     no_wait: bool,
     key: str | None,
@@ -117,7 +125,7 @@ def embed(
     """Mark existing text in files, folders or standard input (-), and show the edits."""
     if sum(map(bool, (output, in_place, no_wait))) > 1:
         raise click.UsageError("give only one of --output, --in-place and --no-wait")
-    embed, files = Embed(**options.given(spec)), options.files(inputs)
+    embed, files = options.build(Embed, spec), options.files(inputs)
     destination = Destination(inputs, output, embed.read) if output or in_place else None
 
     def show(job: Job, rows: Iterable[Row]) -> None:

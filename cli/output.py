@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from ..service import Row
-from ..service.history import json_lines
+from ..service.export import json_lines
 from ..service.operation import Model
 
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -1,15 +1,16 @@
 """`wiremark profile`."""
 
+import codecs
 import os
-import random
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
 import click
 from pydantic import SecretStr, ValidationError
 
+from ..core.calibration import sample
 from ..core.documents import Document, ReadOptions, read
 from ..core.errors import WiremarkError
 from ..core.scheme import SCHEMES
@@ -18,10 +19,6 @@ from ..service.profiles import ProfileInfo
 from . import options
 from .output import listing, note, table
 
-# A sample of a larger collection calibrates as well, and fits in one request.
-CALIBRATION_CHARACTERS = 8_000_000
-
-name_argument = click.argument("name")
 model_option = click.option("--model", help="A Hugging Face model's name, or a folder.")
 set_option = click.option(
     "--set", "pairs", metavar="KEY=VALUE", multiple=True, help="A setting of the scheme."
@@ -36,24 +33,25 @@ def _show(found: Iterable[ProfileInfo], as_json: bool) -> None:
     table(("name", "scheme", "state", "default_for", "model", "created"), lines, "No profiles yet.")
 
 
-def _sample(paths: Sequence[str], how: ReadOptions) -> list[str]:
-    texts: list[str] = []
-    share, size, unread, chance = 1.0, 0, [], random.Random(0)
-    for part in inputs.parts(options.files(paths), how, carry=False):
-        for item in read(part, how):
-            if not isinstance(item, Document):
-                unread.append(f"{item.id}: {item.reason}")
-            elif chance.random() < share:
-                texts.append(item.text[: CALIBRATION_CHARACTERS // 8])
-                size += len(texts[-1])
-            if size > CALIBRATION_CHARACTERS:
-                texts, share = texts[::2], share / 2
-                size = sum(map(len, texts))
-    if paths and not texts:
-        raise WiremarkError("--calibrate-on found no text" + "".join(f" ({reason})" for reason in unread[:1]))
+def _calibration_texts(paths: Sequence[str], how: ReadOptions) -> list[str]:
+    """Sampled here, so that no more travels to a server than it will read."""
+    unread = []
+
+    def texts() -> Iterator[str]:
+        for part in inputs.parts(options.files(paths), how, carry=False):
+            for item in read(part, how):
+                if isinstance(item, Document):
+                    yield item.text
+                else:
+                    unread.append(f"{item.id}: {item.reason}")
+
+    found = sample(texts())
+    if paths and not found:
+        cause = unread[0] if unread else "give files or folders that hold documents"
+        raise WiremarkError(f"--calibrate-on found no text; {cause}")
     if unread:
         note(f"{len(unread):,} inputs were not used for calibration, such as {unread[0]}")
-    return texts
+    return found
 
 
 @click.group()
@@ -62,8 +60,13 @@ def profile() -> None:
 
 
 @profile.command()
-@name_argument
-@click.option("--scheme", required=True, type=click.Choice(list(SCHEMES), case_sensitive=False))
+@options.name
+@click.option(
+    "--scheme",
+    required=True,
+    type=click.Choice(list(SCHEMES), case_sensitive=False),
+    help="ssgw and kgw mark while generating; synonym and dependency mark existing text.",
+)
 @model_option
 @click.option("--preset", help="For ssgw: default, or paper for the method as printed.")
 @set_option
@@ -83,7 +86,7 @@ def create(
     as_json: bool,
 ) -> None:
     """Create a profile with a new key."""
-    settings, texts = options.settings(pairs, model), _sample(calibrate_on, read)
+    settings, texts = options.settings(pairs, model), _calibration_texts(calibrate_on, read)
     new = NewProfile(name=name, scheme=scheme, preset=preset, settings=settings, calibrate_on=texts)
     _show([options.client().create_profile(new)], as_json)
 
@@ -96,7 +99,7 @@ def list_profiles(as_json: bool) -> None:
 
 
 @profile.command("set")
-@name_argument
+@options.name
 @click.argument("assignments", metavar="[KEY=VALUE]...", nargs=-1)
 @model_option
 @set_option
@@ -113,7 +116,7 @@ def tune(
 
 
 @profile.command()
-@name_argument
+@options.name
 @options.as_json
 def default(name: str, as_json: bool) -> None:
     """Use a profile for the generate or embed jobs that name none."""
@@ -121,7 +124,7 @@ def default(name: str, as_json: bool) -> None:
 
 
 @profile.command()
-@name_argument
+@options.name
 @options.as_json
 def rotate(name: str, as_json: bool) -> None:
     """Replace a profile by one with a new key. The old one is still scanned for."""
@@ -129,7 +132,7 @@ def rotate(name: str, as_json: bool) -> None:
 
 
 @profile.command()
-@name_argument
+@options.name
 @options.as_json
 def disable(name: str, as_json: bool) -> None:
     """Stop marking with a profile and scanning for it. Its key is kept."""
@@ -137,23 +140,27 @@ def disable(name: str, as_json: bool) -> None:
 
 
 @profile.command()
-@name_argument
+@options.name
 @options.as_json
 def enable(name: str, as_json: bool) -> None:
-    """Undo `disable`."""
+    """Enable a disabled profile again."""
     _show([options.client().enable_profile(name)], as_json)
 
 
 passphrase_option = click.option(
     "--passphrase-file",
-    type=click.File(encoding="utf-8"),
-    help="Default: WIREMARK_PASSPHRASE, or else a prompt.",
+    type=click.File(encoding="utf-8-sig"),
+    help="Its first line is the passphrase. Default: WIREMARK_PASSPHRASE, or else a prompt.",
 )
 
 
 def _passphrase(file: TextIO | None, confirm: bool) -> SecretStr:
     """Never an argument, which other users of the machine could see."""
-    if given := file.readline().rstrip("\r\n") if file else os.environ.get("WIREMARK_PASSPHRASE"):
+    try:
+        given = file.readline().rstrip("\r\n") if file else os.environ.get("WIREMARK_PASSPHRASE")
+    except UnicodeDecodeError:
+        raise WiremarkError("the passphrase file is not UTF-8; save it as that") from None
+    if given:
         return SecretStr(given)
     if file or not sys.stdin.isatty():
         raise WiremarkError("there is no passphrase; give one in --passphrase-file or WIREMARK_PASSPHRASE")
@@ -161,8 +168,12 @@ def _passphrase(file: TextIO | None, confirm: bool) -> SecretStr:
 
 
 @profile.command()
-@name_argument
-@click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output.")
+@options.name
+@click.option(
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to create. Default: standard output.",
+)
 @passphrase_option
 def export(name: str, output: Path | None, passphrase_file: TextIO | None) -> None:
     """Write a profile with its key to a new file, encrypted under a passphrase of 12 characters or more."""
@@ -177,14 +188,16 @@ def export(name: str, output: Path | None, passphrase_file: TextIO | None) -> No
 
 @profile.command("import")
 @click.argument("file", type=click.File("rb"))
-@click.option("--name", help="Default: the name that it had.")
+@click.option("--name", help="Its name here. Default: the name that it had.")
 @passphrase_option
 @options.as_json
 def import_profile(file: BinaryIO, name: str | None, passphrase_file: TextIO | None, as_json: bool) -> None:
     """Add an exported profile. It never replaces another."""
     try:
-        exported = ProfileFile.model_validate_json(file.read())
+        exported = ProfileFile.model_validate_json(file.read().removeprefix(codecs.BOM_UTF8))
     except ValidationError:
-        raise WiremarkError("the file was not written by `wiremark profile export`") from None
+        raise WiremarkError(
+            "the file is not a profile; give one that `wiremark profile export` wrote"
+        ) from None
     given = ProfileImport(passphrase=_passphrase(passphrase_file, confirm=False), file=exported, name=name)
     _show([options.client().import_profile(given)], as_json)

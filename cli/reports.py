@@ -16,8 +16,8 @@ from ..service.report_key import existing_key
 from ..service.settings import Settings
 from ..service.store import Store
 from . import options
-from .destination import replacing
 from .output import cell, note, write
+from .saving import check_format, check_replaceable, replacing
 
 PEM_BYTES = 10_000
 
@@ -28,16 +28,19 @@ output_path = click.Path(dir_okay=False, path_type=Path)
 @click.argument("job")
 @click.option("--output", "-o", type=output_path, help="The file to write. Default: standard output.")
 @click.option(
-    "--format", type=click.Choice(["json", "html"]), help="Default: html for a .html file, else json."
+    "--format", type=click.Choice(list(signing.LAYOUTS)), help="Default: html for a .html file, else json."
 )
 @click.option("--id", "--document", metavar="ID", help="Report only this document.")
 @click.option("--position", type=int, help="Report only the item at this position, where ids repeat.")
 @click.option("--excerpts", is_flag=True, help="Quote the marked passages. Default: no document text.")
 def report(job: str, output: Path | None, **chosen: Any) -> None:
     """Write a signed report of a job, or of one of its documents."""
+    if output:
+        check_format(output, ("json", "jsonl", "html"), "name a .json file, or a .html file to print")
+        check_replaceable(output, "a report", *(layout.first_line for layout in signing.LAYOUTS.values()))
     if output and output.suffix.lower() in (".html", ".htm"):
         chosen["format"] = chosen["format"] or "html"
-    pieces = options.client().report(job, ReportOptions(**options.given(chosen)))
+    pieces = options.client().report(job, options.build(ReportOptions, chosen))
     if output is None:
         sys.stdout.buffer.writelines(pieces)
         sys.stdout.buffer.flush()
@@ -92,6 +95,7 @@ def public_key(output: Path | None) -> None:
     """Export the public key that checks this installation's reports."""
     key = options.client().report_key()
     if output:
+        check_replaceable(output, "a public key", signing.PEM_HEADER)
         with replacing(output) as stream:
             stream.write(key.pem.encode())
     else:

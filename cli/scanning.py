@@ -25,13 +25,19 @@ def show_scan(job: Job, rows: Iterable[Row]) -> None:
 
 @click.command()
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
-@click.option("--profile", "profiles", metavar="NAME", multiple=True, help="Default: every enabled profile.")
-@click.option("--alpha", type=float, help="The chance of flagging an unmarked text. Default: 1e-5.")
+@click.option(
+    "--profile",
+    "profiles",
+    metavar="NAME",
+    multiple=True,
+    help="Scan only for this profile. Default: all that are enabled.",
+)
+@options.alpha
 @options.reading
 @options.no_wait
 @options.idempotency_key
 @options.as_json
 def detect(inputs: tuple[str, ...], no_wait: bool, key: str | None, as_json: bool, **spec: Any) -> None:
-    """Scan files, folders or standard input (-) for marks."""
-    detect, show = Detect(**options.given(spec)), show_json if as_json else show_scan
+    """Scan files, folders, fsspec URLs or standard input (-) for marks."""
+    detect, show = options.build(Detect, spec), show_json if as_json else show_scan
     run_job(options.client(), options.files(inputs), detect, no_wait, key, show)

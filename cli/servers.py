@@ -28,7 +28,9 @@ def _open_store() -> Store:
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes a free one."
+)
 @click.option("--device", help=f"Where to generate: {device_help} Default: every card, or else the CPU.")
 @click.option(
     "--cpu-workers", type=click.IntRange(1), help="Processes that embed and detect. Default: one a core."
@@ -49,8 +51,9 @@ def serve(host: str, port: int, device: str | None, cpu_workers: int | None, no_
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )
     except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
         raise WiremarkError(
-            f"cannot listen on {host}:{port}: {error.strerror}; choose another --port"
+            f"cannot listen on {host}:{port}: {cause}; choose another --port or --host"
         ) from None
     with suppress(KeyboardInterrupt), ExitStack() as running:
         dispatcher = running.enter_context(Dispatcher(store))

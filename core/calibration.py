@@ -28,8 +28,9 @@ _CANDIDATES = 2048
 _ALLOWANCE = 1.2  # deviations by which licences, code and other languages may be greener than English prose
 _FINALISTS = 32
 _LENGTHS = (1, 8)  # in passages of about 140 words: rarer units weigh more in a longer text
-_DOCUMENTS = 2000
-_CHARACTERS = 10_000
+_PIECES = 2000
+_PIECE_CHARACTERS = 10_000
+_SAMPLE_CHARACTERS = 8_000_000  # fits in one request, in any script
 _STORED_UNITS = 1_000_000
 
 
@@ -116,15 +117,15 @@ class Collection(NamedTuple):
 
 def summarise(profile: Profile, documents: Iterable[str]) -> bytes:
     """A profile's `calibration`: empty where the documents share nothing."""
-    if not (sample := _sample(documents)):
+    if not (texts := [canonical(text).text for text in sample(documents)]):
         return b""
-    if len(sample) < 2:
+    if len(texts) < 2:
         raise WiremarkError(
             "there is one short document to calibrate on, and calibration learns what documents share; "
             "give more, a few hundred if possible"
         )
     reader = get_scheme(profile.scheme).reader(profile)
-    read = [each for at in range(0, len(sample), 100) for each in reader.read(sample[at : at + 100])]
+    read = [each for at in range(0, len(texts), 100) for each in reader.read(texts[at : at + 100])]
     units, bounds = join([each for each in read if len(each.ids)])
     first = previous_occurrences(units.ids, bounds) < 0
     units, index = _distinct(take(units, first))
@@ -141,27 +142,31 @@ def summarise(profile: Profile, documents: Iterable[str]) -> bytes:
     return Collection(take(units, shared), held, sizes, np.diff(bounds)).pack()
 
 
-def _sample(documents: Iterable[str]) -> list[str]:
-    """An even sample of a stream. A long document counts as several, taken from its two ends."""
-    sample: list[str] = []
+def sample(documents: Iterable[str]) -> list[str]:
+    """As much of a stream as calibration reads, drawn evenly. The sample of a sample is that sample."""
+    kept: list[str] = []
     chance = random.Random(0)
     for seen, text in enumerate(_pieces(documents)):
-        if (place := seen if seen < _DOCUMENTS else chance.randrange(seen + 1)) < _DOCUMENTS:
-            sample[place : place + 1] = [text]
-    return [canonical(text).text for text in sample]
+        if (place := seen if seen < _PIECES else chance.randrange(seen + 1)) < _PIECES:
+            kept[place : place + 1] = [text]
+    excess = sum(map(len, kept)) - _SAMPLE_CHARACTERS
+    while excess > 0:
+        excess -= len(kept.pop(chance.randrange(len(kept))))
+    return kept
 
 
 def _pieces(documents: Iterable[str]) -> Iterator[str]:
+    """A long document counts as several, taken from its two ends."""
     for text in documents:
-        starts = range(0, len(text), _CHARACTERS)
-        yield from (text[at : at + _CHARACTERS] for at in sorted({*starts[:10], *starts[-10:]}))
+        starts = range(0, len(text), _PIECE_CHARACTERS)
+        yield from (text[at : at + _PIECE_CHARACTERS] for at in sorted({*starts[:10], *starts[-10:]}))
 
 
 def with_new_key(
-    profile: Profile, common: Common | None = None, draw: Callable[[int], bytes] = secrets.token_bytes
+    profile: Profile, common: Common | None = None, draw: Callable[[int], bytes] | None = None
 ) -> Profile:
     """The profile under a random key that suits ordinary prose, and the documents in its `calibration`."""
-    common = common or common_phrases(profile)
+    common, draw = common or common_phrases(profile), draw or secrets.token_bytes
     keyed = sorted((replace(profile, key=draw(32)) for _ in range(_CANDIDATES)), key=common.lean)
     if not profile.calibration:
         return keyed[0]

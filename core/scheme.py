@@ -74,7 +74,7 @@ class Scheme(ABC):
 
     @abstractmethod
     def colouring(self, profile: Profile) -> Colouring:
-        """Cheap to make: calibration tries hundreds of keys."""
+        """Cheap to make: calibration tries thousands of keys."""
 
     def phrase_reader(self, profile: Profile) -> Reader:
         """Reads some 30,000 common two-word phrases, to calibrate a key.

@@ -5,6 +5,7 @@ a file of any size be written and checked as a stream. docs/reports.md fixes the
 """
 
 import base64
+import codecs
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -18,6 +19,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from .errors import WiremarkError
 
 SUMMARY_BYTES = 16 << 20
+PEM_HEADER = b"-----BEGIN PUBLIC KEY-----"
 
 
 class NotGenuine(WiremarkError):
@@ -51,7 +53,7 @@ def to_pem(key: Ed25519PublicKey) -> str:
 
 def from_pem(pem: bytes) -> Ed25519PublicKey:
     with suppress(ValueError, UnsupportedAlgorithm):
-        if pem.lstrip().startswith(b"-----BEGIN PUBLIC KEY-----"):
+        if (pem := pem.removeprefix(codecs.BOM_UTF8).lstrip()).startswith(PEM_HEADER):
             key = serialization.load_pem_public_key(pem)
             if isinstance(key, Ed25519PublicKey):
                 return key

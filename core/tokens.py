@@ -41,7 +41,7 @@ def token_format(gamma: float) -> dict[str, Any]:
 def fetch_tokenizer(model: str, revision: str | None = None) -> str:
     """The tokenizer.json of a local folder or a model on the hub."""
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError
 
     try:
         try:
@@ -57,7 +57,8 @@ def fetch_tokenizer(model: str, revision: str | None = None) -> str:
                 raise ValueError("it has no vocabulary") from None
             return str(converted.backend_tokenizer.to_str())
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
+        misnamed = isinstance(error, HFValidationError)
+        cause = "there is no such folder" if misnamed else str(error).strip().partition("\n")[0]
         raise WiremarkError(
             f"could not load the tokenizer of model {model!r} ({cause}); "
             "give a model's name on huggingface.co, or a folder that holds one"

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 GRACE_SECONDS = 600
 MOST_COUNTED = 10_000
 
+CRON_FORM = "write minute, hour, day, month and weekday, such as '0 2 * * *' for 02:00 each day"
+
 
 def runs(cron: str, timezone: str, after: float) -> CronSim:
     return CronSim(cron, datetime.fromtimestamp(after, ZoneInfo(timezone)))
@@ -40,13 +42,13 @@ class NewSchedule(Options):
     @model_validator(mode="after")
     def _runs(self) -> Self:
         if len(self.cron.split()) != 5:
-            raise ValueError(f"cron has {len(self.cron.split())} fields and needs five, such as '0 2 * * *'")
+            raise ValueError(f"cron needs five fields, not {len(self.cron.split())}; {CRON_FORM}")
         try:
             next(runs(self.cron, self.timezone, datetime.now().timestamp()))
         except CronSimError as error:
-            raise ValueError(f"cron is not valid: {error}") from None
+            raise ValueError(f"cron is not valid ({str(error).lower()}); {CRON_FORM}") from None
         except StopIteration:
-            raise ValueError("cron names a time that never comes") from None
+            raise ValueError(f"cron names a time that never comes; {CRON_FORM}") from None
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(
                 f"unknown time zone {self.timezone!r}; give a name such as Europe/Berlin"

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from ..core.errors import WiremarkError
+from ..core.errors import WiremarkError, describe
 
 PREFIX = "WIREMARK_"
 
@@ -44,7 +44,7 @@ class Settings(BaseSettings):
         try:
             return cls()
         except ValidationError as error:
-            problems = (f"{PREFIX}{str(item['loc'][0]).upper()}: {item['msg']}" for item in error.errors())
+            problems = (f"{PREFIX}{str(item['loc'][0]).upper()}: {describe(item)}" for item in error.errors())
             raise WiremarkError("; ".join(problems)) from None
 
     def environment(self) -> dict[str, str]:

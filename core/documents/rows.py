@@ -8,7 +8,7 @@ from datetime import datetime, time
 from typing import Any
 
 from ..errors import WiremarkError
-from .items import Document, Item, checked, default_id, failed, storable, well_formed
+from .items import Document, Item, checked, default_id, failed, skipped, storable, well_formed
 from .limits import TEXT_BYTES, too_large
 from .options import ReadOptions
 
@@ -117,7 +117,10 @@ class Table:
         if not self.has_text:
             if not in_folder:
                 raise missing("text column", options.text_names[0], self.columns or ())
-            yield from self._as_one_document()
+            if options.keep_fields:  # Notes beside the prompts are no prompt.
+                yield skipped(self.source, f"a table with no '{options.text_names[0]}' column", "table")
+            else:
+                yield from self._as_one_document()
             return
         self.check_id_column(options, in_folder)
         for line, row in self.records:

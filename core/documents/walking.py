@@ -48,7 +48,7 @@ def walk(location: str, options: ReadOptions) -> Iterator[File]:
             return iter([top])
         entries = lister(top.location)
     except FileNotFoundError:
-        raise WiremarkError(f"{name}: no such file or folder") from None
+        raise WiremarkError(f"{name}: no such file or folder; check the path") from None
     except WiremarkError:
         raise
     except Exception as error:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from pydantic import create_model
 
-from wiremark.core.calibration import Collection, common_phrases
+from wiremark.core.calibration import Collection, common_phrases, sample
 from wiremark.core.detection.detector import Detector
 from wiremark.core.errors import WiremarkError
 from wiremark.core.generation.engine import Engine
@@ -56,6 +56,13 @@ def test_a_templated_collection_holds_its_rate_after_calibration_and_rotation(cr
     assert worst_rate(unlucky) > 0.05
     collection = Collection.unpack(calibrated.calibration)
     assert collection.risk(calibrated) < 0.1 < 1 < max(map(collection.risk, unlucky))
+
+
+def test_a_sample_is_bounded_even_and_its_own_sample():
+    drawn = sample(f"{number:05}" * 1500 for number in range(5000))
+    assert 7_900_000 < sum(map(len, drawn)) <= 8_000_000
+    assert np.mean([int(text[:5]) for text in drawn]) == pytest.approx(2500, abs=200)
+    assert sample(drawn) == drawn
 
 
 def test_one_short_document_cannot_calibrate(prose):
