@@ -167,6 +167,7 @@ inputs = Table(
     metadata,
     Column("job", Text, ForeignKey("jobs.id"), primary_key=True),
     Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("piece", Integer, primary_key=True, autoincrement=False),
     required("sealed", LargeBinary),
 )
 

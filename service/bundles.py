@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, insert, select
+from sqlalchemy.exc import NoResultFound
 
 from ..core.documents import Part
 from ..core.documents.limits import PART_BYTES, PART_ROWS
@@ -20,6 +21,8 @@ ITEM_BITS, PART_BITS = 20, 10
 BUNDLE_BITS = ITEM_BITS + PART_BITS
 # Opening a file costs about as much as scanning this many bytes.
 FILE_COST = PART_BYTES >> 8
+# A database copies a value several times, and keeps one copy for each connection.
+PIECE_BYTES = 4 * PART_BYTES
 HEAD = struct.Struct("<IQ")
 
 
@@ -42,22 +45,42 @@ def bundled(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
             bundle, size, items = [], 0, 0
         bundle.append(entry)
         size, items = size + _cost(entry.part), items + entry.part.count
+        if size >= PART_BYTES:  # Now, or the next file would be in memory beside this one.
+            yield bundle
+            bundle, size, items = [], 0, 0
     if bundle:
         yield bundle
 
 
-def _label(job: str, number: int) -> str:
-    return f"input {number} of job {job}"
+def _label(job: str, number: int, piece: int, pieces: int) -> str:
+    return f"piece {piece + 1} of {pieces} of input {number} of job {job}"
 
 
-def seal(store: Store, job: str, number: int, bundle: Sequence[Entry]) -> bytes:
+def seal(store: Store, job: str, number: int, bundle: Sequence[Entry]) -> list[bytes]:
     dumps = ((part.dump(), file) for part, file in bundle)
     data = b"".join(piece for dump, file in dumps for piece in (HEAD.pack(len(dump), file), dump))
-    return store.vault.seal(data, _label(job, number))
+    vault, starts = store.vault, range(0, len(data), PIECE_BYTES)
+    return [
+        vault.seal(data[at : at + PIECE_BYTES], _label(job, number, piece, len(starts)))
+        for piece, at in enumerate(starts)
+    ]
 
 
-def save(connection: Connection, job: str, number: int, sealed: bytes) -> None:
-    connection.execute(insert(inputs).values(job=job, number=number, sealed=sealed))
+def save(connection: Connection, job: str, number: int, sealed: Sequence[bytes]) -> None:
+    for piece, value in enumerate(sealed):
+        connection.execute(insert(inputs), {"job": job, "number": number, "piece": piece, "sealed": value})
+
+
+def _open(store: Store, job: str, number: int) -> bytes:
+    query = select(inputs.c.sealed).filter_by(job=job, number=number).order_by(inputs.c.piece)
+    with store.db.read() as connection:
+        sealed = connection.scalars(query).all()
+    if not sealed:
+        raise NoResultFound(f"job {job} has no input {number}")
+    vault = store.vault
+    return b"".join(
+        vault.open(value, _label(job, number, piece, len(sealed))) for piece, value in enumerate(sealed)
+    )
 
 
 def placed(number: int, bundle: Iterable[Entry]) -> list[tuple[int, Entry]]:
@@ -68,9 +91,7 @@ def placed(number: int, bundle: Iterable[Entry]) -> list[tuple[int, Entry]]:
 def load(store: Store, job: str, start: int, stop: int) -> list[tuple[int, Entry]]:
     """The placed entries that have items from `start` to `stop`."""
     number = start >> BUNDLE_BITS
-    with store.db.read() as connection:
-        sealed = connection.execute(select(inputs.c.sealed).filter_by(job=job, number=number)).scalar_one()
-    data, at, bundle = store.vault.open(sealed, _label(job, number)), 0, []
+    data, at, bundle = _open(store, job, number), 0, []
     while at < len(data):
         length, file = HEAD.unpack_from(data, at)
         at += HEAD.size + length

@@ -358,9 +358,10 @@ def upgrade() -> None:
         "inputs",
         sa.Column("job", sa.Text(), nullable=False),
         sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("piece", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("sealed", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["job"], ["jobs.id"], name=op.f("inputs_job_fk")),
-        sa.PrimaryKeyConstraint("job", "number", name=op.f("inputs_pk")),
+        sa.PrimaryKeyConstraint("job", "number", "piece", name=op.f("inputs_pk")),
     )
     op.create_table(
         "outbox",

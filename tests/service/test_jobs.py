@@ -240,3 +240,21 @@ def test_cuts_cover_a_bundle_without_gap_or_overlap(counts, pieces):
     assert sum(cut.items for cut in cuts) == sum(counts)
     assert min(cut.items for cut in cuts) > 0
     assert len(cuts) <= pieces
+
+
+def test_a_large_file_is_handed_on_before_the_next_is_read():
+    read = []
+
+    def entries():
+        for name in "ab":
+            read.append(name)
+            yield bundles.Entry(Part("file", 1, 200 << 20, name))
+
+    assert [(len(bundle), len(read)) for bundle in bundles.bundled(entries())] == [(1, 1), (1, 2)]
+
+
+def test_an_input_stored_in_pieces_is_read_whole(client, database, monkeypatch):
+    texts = [plain(1), marked(client.store, "main", 2)]
+    whole = [(row.sha256, row.z_score) for row in client.detect(texts)]
+    monkeypatch.setattr(bundles, "PIECE_BYTES", 50)
+    assert [(row.sha256, row.z_score) for row in client.detect(texts)] == whole
