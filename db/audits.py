@@ -84,6 +84,11 @@ def current_file_ids(connection: Connection, corpus: str) -> Iterable[int]:
     return connection.scalars(select(files.c.id).where(_versions(corpus, current=True)))
 
 
+def has_files(connection: Connection, corpus: str, at_least: int) -> bool:
+    query = select(files.c.id).where(_versions(corpus, current=True))
+    return connection.scalar(query.offset(at_least - 1).limit(1)) is not None
+
+
 def paths_of(connection: Connection, ids: Sequence[int]) -> Sequence[Row[str, int]]:
     return connection.execute(select(files.c.path, files.c.id).where(files.c.id.in_(ids))).all()
 

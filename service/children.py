@@ -5,6 +5,7 @@ that its leases carry and that its replacement inherits.
 """
 
 import faulthandler
+import gc
 import logging
 import os
 import secrets
@@ -120,6 +121,8 @@ def _wait(children: Sequence[Child], seconds: float) -> None:
 @contextmanager
 def supervised(name: str, blame: str, stopping: threading.Event) -> Iterator[Store]:
     """A child's life. `stopping` is set when it should take no more chunks."""
+    gc.freeze()  # What the imports made stays, and a chunk's many small objects form no cycles.
+    gc.set_threshold(50_000)
     faulthandler.enable(all_threads=False)
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     opened: list[Store] = []

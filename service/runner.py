@@ -1,5 +1,6 @@
 """Running one job's chunks without a server: in this process, or in others if it is large or could crash."""
 
+import math
 import sys
 import threading
 import time
@@ -8,7 +9,7 @@ from typing import Self
 
 from ..core.documents import needs_parser
 from ..core.errors import WiremarkError
-from ..db import chunks, jobs
+from ..db import audits, chunks, jobs
 from ..db.database import Record
 from . import bundles, children, logs
 from .children import Child, cores, threads_each
@@ -17,9 +18,11 @@ from .store import Store
 from .upkeep import take_back_leases
 from .watchdog import watched
 
-# Fewer chunks than this are done sooner than new processes would start.
-CHUNKS_WORTH_PROCESSES = 8
-POLL_SECONDS = 0.1
+# Fewer chunks than this are done sooner than new processes would start and load what they need.
+CHUNKS_WORTH_PROCESSES = {"detect": 16, "embed": 8, "generate": math.inf}
+# Listing this many files takes long enough for a process to start meanwhile.
+FILES_WORTH_A_HEAD_START = 5000
+POLL_SECONDS = 0.02
 
 
 def run_next(store: Store, job: str, holder: str | None = None) -> bool:
@@ -55,17 +58,30 @@ class Runner:
         for child in self.children:
             if (status := child.status()) == children.FAILED:
                 raise WiremarkError(f"a worker process failed; resume with `wiremark job wait {self.job}`")
-            if status or (status == 0 and chunk):
+            if status is not None:
                 child.start()
         if chunk is None:
             take_back_leases(self.store)
-        elif job.kind != "generate" and not chunk.attempts and job.open_chunks >= CHUNKS_WORTH_PROCESSES:
-            self._hire(min(cores(), job.open_chunks), threads=1)
-        elif self.children or self._risky(chunk):
-            self._hire(1, threads=cores())
-        elif run_next(self.store, self.job):
-            return
+        elif wanted := self._processes_for(job, chunk):
+            self._hire(wanted, threads=cores() if wanted == 1 else 1)
+        else:
+            if chunk.start == chunks.PLANNING.start and self._is_large(job.corpus):
+                self._hire(1, threads=1)
+            if run_next(self.store, self.job):
+                return
         time.sleep(POLL_SECONDS)
+
+    def _processes_for(self, job: Record, chunk: Record) -> int:
+        """How many other processes should do the work. With none, this one does."""
+        many = job.open_chunks >= CHUNKS_WORTH_PROCESSES[job.kind]
+        if not (self.children or (many and not chunk.attempts) or self._risky(chunk)):
+            return 0
+        shared = not chunk.attempts and (many or job.kind == "detect")
+        return min(cores(), job.open_chunks) if shared else 1
+
+    def _is_large(self, corpus: str) -> bool:
+        with self.store.db.read() as connection:
+            return audits.has_files(connection, corpus, FILES_WORTH_A_HEAD_START)
 
     def _risky(self, chunk: Record) -> bool:
         """A crash or a hang here would take the caller's program with it."""
@@ -89,7 +105,7 @@ def _child(name: str, blame: str, job: str) -> None:
         while not stopping.is_set():
             with watched(store.settings.stall_seconds):
                 if not run_next(store, job, name):
-                    return
+                    stopping.wait(POLL_SECONDS)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import psutil
 import pytest
 from pydantic import ValidationError
 from sqlalchemy import update
@@ -233,3 +234,17 @@ def test_a_nightly_run_happens_once_when_clocks_change(start):
 def test_bad_schedules_are_refused(values, message):
     with pytest.raises(ValidationError, match=message):
         NewSchedule(**{"name": "n", "corpus": "c", "cron": "0 2 * * *"} | values)
+
+
+def test_a_large_corpus_has_a_process_started_while_it_is_listed(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("wiremark.service.runner.FILES_WORTH_A_HEAD_START", 2)
+    (folder := tmp_path / "large").mkdir()
+    for number in range(2):
+        (folder / f"{number}.txt").write_text(plain(number))
+    client.add_corpus(NewCorpus(name="large", location=str(folder)))
+    before = set(psutil.Process().children())
+    client.audit("large")
+    assert client.audit("large").done == 0
+    (folder / "0.txt").write_text(marked(client.store, "main", 1))
+    assert client.audit("large").report.flagged == 1
+    assert set(psutil.Process().children()) <= before
