@@ -77,7 +77,7 @@ async def _settled(caller: Caller, job: str, seconds: float) -> Job:
     start = time.monotonic()
     while (waited := time.monotonic() - start) < seconds:
         # Often at first, so that a short job is answered promptly.
-        await asyncio.sleep(min(max(waited / 10, 0.005), 0.25))
+        await asyncio.sleep(min(max(waited / 10, 0.005), 0.1))
         if await run_in_threadpool(has_ended):
             break
     return await run_in_threadpool(jobs.get_job, caller, job)

@@ -39,7 +39,9 @@ def add(connection: Connection, changes: dict[Origin, Counter[Cell]], drop_empty
     rows = [dict(zip(KEY, key, strict=True), number=totals[key]) for key in sorted(totals, reverse=True)]
     statement = upsert(connection, tallies)
     more = {"number": tallies.c.number + statement.excluded.number}
-    connection.execute(statement.on_conflict_do_update(index_elements=KEY, set_=more), rows)
+    statement = statement.on_conflict_do_update(index_elements=KEY, set_=more)
+    # With RETURNING, SQLAlchemy sends all the rows in one statement.
+    connection.execute(statement.returning(tallies.c.number), rows)
     if drop_empty:
         own = (tallies.c[name] == bindparam(name) for name in KEY)
         connection.execute(delete(tallies).where(*own, tallies.c.number == 0), rows)

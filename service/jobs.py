@@ -172,8 +172,9 @@ def get_results(caller: Caller, job: str, paging: Paging) -> Page:
         stored = results.of_job(connection, job, start, stop, paging.limit * len(row.profiles) + 1)
     items = [list(own) for _, own in groupby(stored, attrgetter("position"))]
     digest = digests.get(caller.store, job) if row.finished and stop is None else None
+    reveal = caller.has(Role.AUDITOR)
     page = [
-        rows.fields(own, digest, caller.has(Role.AUDITOR)) | orjson.loads(own[0].output or "{}")
+        rows.fields(own, digest, reveal) | orjson.loads(own[0].output or "{}")
         for own in items[: paging.limit]
     ]
     if len(items) > paging.limit:

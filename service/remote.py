@@ -107,9 +107,8 @@ class HttpClient(Client):
 
     def _submit(self, given: Iterable[Input], spec: Spec, waits: bool, key: str | None) -> Job:
         headers = {} if key is None else {"idempotency-key": check_key(key)}
-        with (
-            Spool() as body
-        ):  # The inputs may be readable only once, and the request may have to be repeated.
+        # The inputs may be readable only once, and the request may have to be repeated.
+        with Spool() as body:
             wire.write(body, spec, inputs.parts(given, spec.reading, carry=True))
             headers["content-length"] = str(body.size)
             query = {"wait": 0.5 if waits else 0}

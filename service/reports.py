@@ -31,34 +31,10 @@ EXCERPTS_PER_ITEM = 20
 EXCERPT_CHARACTERS = 2000
 
 # Named one by one, so that a new field of a row, which might hold text, is never signed and sent unawares.
-FINDING = {
-    "profile",
-    "verdict",
-    "scored",
-    "green",
-    "z_score",
-    "p_value",
-    "log_p",
-    "q_value",
-    "spans",
-    "group",
-}
-ITEM: dict[str, Any] = dict.fromkeys(
-    (
-        *FINDING,
-        "id",
-        "position",
-        "source",
-        "line",
-        "sha256",
-        "file_sha256",
-        "time",
-        "error",
-        "hidden",
-        "lookalikes",
-    ),
-    True,
-) | {"scores": {"__all__": FINDING}}
+SCORES = {"scored", "green", "z_score", "p_value", "log_p", "q_value"}
+FINDING = {"profile", "verdict", "spans", "group", *SCORES}
+ABOUT = {"id", "position", "source", "line", "sha256", "file_sha256", "time", "error", "hidden", "lookalikes"}
+ITEM: dict[str, Any] = dict.fromkeys(FINDING | ABOUT, True) | {"scores": {"__all__": FINDING}}
 JOB = {"id", "kind", "state", "error", "caller", "corpus", "schedule", "created", "finished"}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import orjson
+from pydantic import Field
 
 from ..core.posthoc.request import Edit
 from ..core.scores import Span, Verdict
@@ -30,7 +31,7 @@ class Finding(Model):
     """Benjamini–Hochberg, over the job's documents and profiles; known once the job has ended."""
     scored: int | None = None
     green: int | None = None
-    spans: Sequence[Span] = ()
+    spans: list[Span] = Field(default_factory=list)
     """The marked passages, in characters of the text."""
     group: int | None = None
     """Shared by a job's flags that rest on one passage."""
@@ -54,7 +55,7 @@ class Row(Finding):
     """Why the item was skipped, failed or came back unchanged."""
     time: Time
 
-    scores: Sequence[Finding] = ()
+    scores: list[Finding] = Field(default_factory=list)
     """Detect: one for each profile."""
     hidden: int = 0
     """Detect: invisible characters that were ignored."""
@@ -67,7 +68,7 @@ class Row(Finding):
     finish_reason: str | None = None
     guided_share: float | None = None
     seed: int | None = None
-    edits: Sequence[Edit] = ()
+    edits: list[Edit] = Field(default_factory=list)
     """Embed: with offsets into the original."""
     encoding: str | None = None
     """Embed: that of the text file which it came from."""

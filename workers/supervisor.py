@@ -31,10 +31,8 @@ QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 def cuda_devices() -> list[str]:
     """Asked in another process, so that this one stays free of torch."""
     probe = [sys.executable, "-P", "-c", "import torch; print(torch.cuda.device_count())"]
-    count = subprocess.run(probe, capture_output=True, text=True, check=True, process_group=0).stdout.split()[
-        -1
-    ]
-    return [f"cuda:{index}" for index in range(int(count))]
+    printed = subprocess.run(probe, capture_output=True, text=True, check=True, process_group=0).stdout
+    return [f"cuda:{index}" for index in range(int(printed.split()[-1]))]
 
 
 def checked_device(device: str | None) -> str:

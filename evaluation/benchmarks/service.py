@@ -13,6 +13,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import click
+import numpy as np
 import orjson
 import psutil
 from tokenizers import Tokenizer
@@ -78,12 +79,13 @@ def command(*arguments: object) -> tuple[float, float]:
     """Its seconds, and the most memory that any of its processes was seen to hold, in MB."""
     start, peak = time.perf_counter(), 0
     process = psutil.Popen(
-        [*servers.WIREMARK, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        [*servers.WIREMARK, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     )
     while True:
-        with suppress(psutil.TimeoutExpired):
-            if process.wait(0.2):
-                raise RuntimeError(f"wiremark {arguments} failed")
+        with suppress(subprocess.TimeoutExpired):
+            told = process.communicate(timeout=0.2)[1]  # Unlike `wait`, it returns as soon as that ends.
+            if process.returncode:
+                raise RuntimeError(f"wiremark {arguments} failed: {told.decode()}")
             return time.perf_counter() - start, peak / MB
         with suppress(psutil.NoSuchProcess):
             peak = max(peak, *(own.memory_info().rss for own in (process, *process.children())))
@@ -143,11 +145,20 @@ def bulk(data: Path, megabytes: int) -> None:
             report("detect --json", command("detect", path, "--json")[0])
         with installation("ssgw", "synonym"):
             report("detect, both default schemes", command("detect", path)[0])
-        for workers in (1, 2):
-            with served("ssgw", production=True, workers=workers) as client:
-                job, upload = timed(partial(client.submit, path, Detect()))
-                scan = timed(partial(client.wait, job.id))[1]
-                report(f"API, Redis and PostgreSQL, {workers} workers (upload {upload:.1f} s)", upload + scan)
+        # In turns, since the machine's speed drifts by more than the ratio's last digit.
+        runs = [[_upload_and_scan(path, workers) for workers in (1, 2)] for _ in range(3)]
+        one, two = np.median(runs, axis=0)
+        for workers, (upload, scan) in enumerate((one, two), 1):
+            report(f"API, Redis and PostgreSQL, {workers} workers (upload {upload:.1f} s)", upload + scan)
+        ratios = ", ".join(f"{alone[1] / both[1]:.2f}" for alone, both in runs)
+        print(f"two workers scan {one[1] / two[1]:.2f} times as fast as one ({ratios})")
+        print(f"with the upload, {one.sum() / two.sum():.2f}")
+
+
+def _upload_and_scan(path: Path, workers: int) -> tuple[float, float]:
+    with served("ssgw", production=True, workers=workers) as client:
+        job, upload = timed(partial(client.submit, path, Detect()))
+        return upload, timed(partial(client.wait, job.id))[1]
 
 
 @main.command()
