@@ -194,7 +194,7 @@ def test_a_profile_moves_to_another_store(client, cli, monkeypatch, tmp_path, ss
     with connect() as other:
         assert profiles.load(other.store, "main") == profiles.load(client.store, "main")
         assert [row.verdict == "watermarked" for row in other.detect([text, plain(1)])] == [True, False]
-    assert "not written by" in cli("profile", "import", "-", input="{}", status=2).stderr
+    assert "is not a profile" in cli("profile", "import", "-", input="{}", status=2).stderr
 
 
 def test_a_stored_file_of_version_1_imports_and_replaces_no_key(client, remote, ssgw_profile):

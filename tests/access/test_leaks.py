@@ -15,6 +15,7 @@ from harness import ANSWER, marked, need
 from wiremark.evaluation import servers
 from wiremark.service import (
     Detect,
+    Generate,
     NewCorpus,
     NewToken,
     Passphrase,
@@ -27,6 +28,7 @@ from wiremark.service.report_key import signing_key
 
 CANARY = "zebracanary quokkawhisper"
 PHRASE = "a passphrase of some length"
+EMBEDDED = "narwhalmurmur"
 
 
 def spellings(secret):
@@ -65,6 +67,15 @@ def exercise(url, token, text, folder):
         return issued, *http.cookies.values()
 
 
+def mark(url, token):
+    """A prompt stays as secret as a scanned text. An embedded text is kept, but only in the database."""
+    with connect(url, token) as server:
+        prompts = [f"{CANARY} {ANSWER[:100]}", f"{CANARY} " * 2000]
+        made, too_long = server.generate(prompts, Generate(profile="main", max_new_tokens=2))
+        [edited] = server.embed(f"{EMBEDDED} {ANSWER[:400]}")
+    assert (made.tokens, too_long.verdict, EMBEDDED in edited.text) == (2, "error", True)
+
+
 @pytest.mark.parametrize("production", [False, True], ids=["embedded", "redis-postgresql"])
 def test_no_key_token_or_scanned_text_is_left(production, request, home, tmp_path, monkeypatch, ssgw_profile):
     (corpus := tmp_path / "corpus").mkdir()
@@ -85,9 +96,12 @@ def test_no_key_token_or_scanned_text_is_left(production, request, home, tmp_pat
         token = client.create_token(NewToken(name="ops", role="admin")).token
         text = f"{marked(client.store, 'main', 1)} {CANARY}"
         url = running.enter_context(servers.serve("--no-workers", env={}, log=tmp_path / "log"))
-        worker = (*servers.WIREMARK, "worker", "--queue", "cpu", "--concurrency", "1")
-        with servers.process(*worker, log=tmp_path / "log"):
+        worker = (*servers.WIREMARK, "worker", "--device", "cpu", "--concurrency", "1", "--queue")
+        with servers.process(*worker, "cpu", log=tmp_path / "log"):
             issued = exercise(url, token, text, corpus)
+            if production:  # Once is enough, since the models take most of the time.
+                with servers.process(*worker, "gpu", log=tmp_path / "log"):
+                    mark(url, token)
         if production:
             monitor.sendall(b"QUIT\r\n")
             places["broker"] = monitor.makefile("rb").read()
@@ -103,7 +117,8 @@ def test_no_key_token_or_scanned_text_is_left(production, request, home, tmp_pat
         else:
             places["database"] = b"".join(path.read_bytes() for path in home.glob("wiremark.db*"))
             places["broker"] = b"".join(path.read_bytes() for path in home.glob("broker/*") if path.is_file())
-        keys = [ssgw_profile.key, signing_key(client.store).private_bytes_raw(), client.store.vault.keys]
+        keys = [profiles.load(client.store, info.name).key for info in client.list_profiles()]
+        keys += signing_key(client.store).private_bytes_raw(), client.store.vault.keys
     places["logs"] = (tmp_path / "log").read_bytes()
     assert (b"not_detected" in places["database"], b'"job"' in places["logs"]) == (True, True)
 
@@ -111,3 +126,6 @@ def test_no_key_token_or_scanned_text_is_left(production, request, home, tmp_pat
     secrets = enumerate([*keys, *(text.encode() for text in texts)])
     forms = [(number, form) for number, secret in secrets for form in spellings(secret)]
     assert [(place, number) for place, data in places.items() for number, form in forms if form in data] == []
+    forms = spellings(EMBEDDED.encode())
+    holders = [place for place, data in places.items() if any(form in data for form in forms)]
+    assert holders == ["database"] * production

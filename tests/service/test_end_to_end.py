@@ -27,19 +27,11 @@ def url(request, tmp_path, monkeypatch, home):
             monkeypatch.setenv("WIREMARK_DATABASE_URL", request.getfixturevalue("postgres").new_database())
             monkeypatch.setenv("WIREMARK_MASTER_SECRET", secrets.token_hex(32))
             for queue in ("gpu", "cpu"):
-                command = (
-                    *servers.WIREMARK,
-                    "worker",
-                    "--queue",
-                    queue,
-                    "--device",
-                    "cpu",
-                    "--concurrency",
-                    "1",
-                )
+                command = (*servers.WIREMARK, *f"worker --queue {queue} --device cpu --concurrency 1".split())
                 own_home = {"WIREMARK_HOME": str(tmp_path / queue)}
                 running.enter_context(servers.process(*command, env=own_home, log=log))
             yield running.enter_context(servers.serve("--no-workers", env={}, log=log))
+            assert [list((tmp_path / queue).iterdir()) for queue in ("gpu", "cpu")] == [[], []]
         started = set(psutil.Process().children(recursive=True)) - before
     print(log.read_text())
     _, alive = psutil.wait_procs(started, timeout=10)
