@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --constraint ops/constraints.txt
 PACKAGES := api cli core db evaluation migrations service workers
 
-.PHONY: demo test lint typecheck
+.PHONY: demo test lint typecheck references
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -15,6 +15,11 @@ test: lint typecheck
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
+
+# The tests fail while these pages are stale.
+references: .venv/installed-dev
+	$(BIN)/python docs/references.py
 
 # mypy must see the folders under the one name that they are installed as.
 typecheck: .venv/installed-dev
