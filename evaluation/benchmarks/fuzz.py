@@ -32,9 +32,9 @@ NAMED = re.compile(r"^/v1/(jobs|profiles|tokens|corpora|schedules)/(?!detect|emb
 class Pinned:
     """Counts statuses, and replaces every generated address, folder and model before the app sees it."""
 
-    def __init__(self, app: ASGIApp, corpus: Path, job: str) -> None:
+    def __init__(self, app: ASGIApp, corpus: Path, job: str, url: str) -> None:
         self.app, self.job, self.chance = app, job, random.Random(0)
-        self.pins = {"url": "http://127.0.0.1:9/", "location": str(corpus), "revision": "main"}
+        self.pins = {"url": url, "location": str(corpus), "revision": "main"}
         self.pins |= {"model": MODEL, "masked_model": MODEL}
         self.statuses: Counter[int] = Counter()
 
@@ -73,14 +73,9 @@ class Pinned:
 
 
 def _stay_on_loopback(event: str, arguments: tuple[Any, ...]) -> None:
-    host = (
-        arguments[1][0]
-        if event == "socket.connect"
-        else arguments[0]
-        if event == "socket.getaddrinfo"
-        else None
-    )
-    if host not in (None, "127.0.0.1"):
+    if event not in ("socket.connect", "socket.getaddrinfo"):
+        return
+    if (arguments[1][0] if event == "socket.connect" else arguments[0]) not in (None, "127.0.0.1"):
         raise PermissionError("the server under test may not reach out")
 
 
@@ -106,10 +101,8 @@ def main(schemathesis: str, requests: int, minutes: float, postgres: bool) -> No
         _, token = (
             client.create_token(NewToken(name=name, role=Role.ADMIN)).token for name in ("spare", "fuzz")
         )
-        app, port = (
-            Pinned(make_app(client.store), corpus, client.run([corpus, ""], Detect()).id),
-            servers.free_port(),
-        )
+        job, port = client.run([corpus, ""], Detect()).id, servers.free_port()
+        app = Pinned(make_app(client.store), corpus, job, f"http://127.0.0.1:{port}/health")
         server = uvicorn.Server(uvicorn.Config(app, port=port, lifespan="off", log_level="warning"))
         threading.Thread(target=server.run, daemon=True).start()
         servers.eventually(lambda: server.started)

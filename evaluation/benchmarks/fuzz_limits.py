@@ -74,10 +74,8 @@ def _send(port: int, token: str, path: str, kind: str, body: Iterable[bytes]) ->
 def main(only: str) -> None:
     with tempfile.TemporaryDirectory() as folder, LocalClient(Settings(home=Path(folder))) as client:
         client.create_profile(NewProfile(name="main", scheme="synonym"))
-        token, port = (
-            client.create_token(NewToken(name="load", role=Role.SUBMITTER)).token,
-            servers.free_port(),
-        )
+        token = client.create_token(NewToken(name="load", role=Role.SUBMITTER)).token
+        port = servers.free_port()
         command = (*servers.WIREMARK, "serve", "--no-workers", "--port", str(port))
         with servers.process(
             *command, env=client.store.settings.environment(), log=Path(folder, "log")
@@ -89,10 +87,8 @@ def main(only: str) -> None:
                 start, used = time.perf_counter(), sum(psutil.Process(server.pid).cpu_times()[:2])
                 answer = _send(port, token, *request)  # type: ignore[arg-type]
                 peak = int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[0])
-                took, used = (
-                    time.perf_counter() - start,
-                    sum(psutil.Process(server.pid).cpu_times()[:2]) - used,
-                )
+                took = time.perf_counter() - start
+                used = sum(psutil.Process(server.pid).cpu_times()[:2]) - used
                 click.echo(f"{name:28} {took:5.1f} s, {used:4.1f} s of CPU, {peak >> 10:4} MB: {answer}")
 
 
