@@ -20,7 +20,7 @@ class Settings(BaseSettings):
     broker_url: str | None = Field(default=None, repr=False)
     """A Redis URL. Without it, files in the home folder."""
     master_secret: SecretStr | None = Field(default=None, min_length=32)
-    """Encrypts keys and uploaded text. Without it, `master.key` in the home folder."""
+    """Encrypts keys and uploaded text; 32 characters or more. Without it, `master.key` in the home folder."""
     url: str | None = None
     """A server for commands and `connect()` to talk to. Without it, they use the store directly."""
     token: SecretStr | None = None
@@ -28,7 +28,7 @@ class Settings(BaseSettings):
     keep_inputs_seconds: float = Field(default=86400, ge=0)
     """How long a job's encrypted input is kept after it ends, for retries."""
     lease_seconds: float = Field(default=30, gt=0)
-    """How long a silent worker keeps its work before another gets it."""
+    """How long a silent worker keeps its work and its locks before another gets them."""
     stall_seconds: float = Field(default=120, gt=0, le=1e6)
     """How long a worker may stand still on an item before it counts as hung."""
     drain_seconds: float = Field(default=60, ge=0)

@@ -44,6 +44,12 @@ def beside_tokenizer(clock: Clock, name: str, profile: Profile, documents: list[
     return tokens / min(ours)
 
 
+def document(texts: list[str], size: int) -> str:
+    """The texts end to end, repeated where they have too few bytes."""
+    joined = "\n\n".join(texts).encode()
+    return (joined * (size // len(joined) + 1))[:size].decode(errors="ignore")
+
+
 def one_document(clock: Clock, profile: Profile, text: str) -> tuple[float, int]:
     """Seconds, and the process's peak memory in MB."""
     _, seconds = timed(clock, partial(Detector([profile]).detect, [text]))
@@ -71,10 +77,11 @@ def main(data: Path, processor_time: bool) -> None:
     everything = texts(data, "*/*.jsonl")
     news = texts(data, "human/c4_realnewslike.jsonl")
     # First, because a child's peak memory starts at its parent's.
-    for megabytes in (1, 10):
-        text = "\n\n".join(everything).encode()[: megabytes * 10**6].decode(errors="ignore")
+    for megabytes in (1, 10, 64):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            seconds, peak = pool.apply(one_document, (clock, profile, text))
+            seconds, peak = pool.apply(
+                one_document, (clock, profile, document(everything, megabytes * 10**6))
+            )
         click.echo(f"one document of {megabytes} MB: {seconds:.2f} s, {peak} MB")
     rate = beside_tokenizer(clock, "all files", profile, everything)
     beside_tokenizer(clock, "news", profile, news)
