@@ -71,10 +71,8 @@ def _reseal(store: Store, table: Table) -> None:
             rows.where(table.c.name != CHECK) if table is schema.secrets else rows
         ).all()
     for key in keys:
-        own, vault = (
-            [column == value for column, value in zip(table.primary_key, key, strict=True)],
-            store.vault,
-        )
+        own = [column == value for column, value in zip(table.primary_key, key, strict=True)]
+        vault = store.vault
         with retention.erasing(store.db) as connection:
             if row := connection.execute(select(*sealed).where(*own).with_for_update()).first():
                 values = {name: value and vault.reseal(value) for name, value in row._asdict().items()}

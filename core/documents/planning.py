@@ -1,14 +1,13 @@
 """Cutting files into parts."""
 
-import hashlib
 import io
 import re
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, islice
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from ..errors import WiremarkError
 from ..spool import Spool
@@ -17,40 +16,17 @@ from .archives import open_gzip, open_member, open_zip
 from .decoding import Binary, Text, stream_encoding
 from .formats import DOCUMENTS, FORMATS, suffix_of, unsupported
 from .globs import left_out
-from .items import Document, Item, checked, failed, skipped, storable
+from .input import Input
+from .items import Document, checked, failed, skipped, storable
 from .limits import FILE_BYTES, NESTING, TEXT_BYTES, Allowance, too_large
 from .options import ReadOptions
 from .part import Part, pack
-from .rows import Table
 from .storage import open_unchanged, stamp
+from .table_planning import json_lines_parts, table_items
 from .walking import File, walk
 
 # Arrays of records are often saved under the name of JSON Lines.
 ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*\{")
-
-
-@dataclass(slots=True)
-class Input:
-    """A file, an upload, or a member of an archive or message."""
-
-    source: str
-    filename: str
-    """The name that tells the format."""
-    size: int
-    options: ReadOptions
-    allowance: Allowance
-    in_folder: bool = False
-    depth: int = 0
-    location: str | None = None
-    """Set where parts may refer to the file in place."""
-    stamp: str = ""
-    relative: str = ""
-    """The path that globs are matched against."""
-
-    def member(self, source: str, filename: str, size: int, in_folder: bool) -> "Input":
-        return Input(
-            storable(source), filename, size, self.options, self.allowance, in_folder, self.depth + 1
-        )
 
 
 def plan(file: File, options: ReadOptions, *, carry: bool) -> Iterator[Part]:
@@ -162,7 +138,7 @@ def _opened(found: Input, stream: BinaryIO) -> Iterator[Part]:
         content, size = open_gzip(stream, found.allowance)
         yield from plan_input(found.member(found.source, found.filename[:-3], size, found.in_folder), content)
     elif format == "jsonl":
-        yield from _json_lines(found, stream)
+        yield from json_lines_parts(found, stream)
     elif format in ("json", "csv", "tsv"):
         text = Text(stream, stream_encoding(stream, found.options.encoding))
         if format == "json":
@@ -170,7 +146,7 @@ def _opened(found: Input, stream: BinaryIO) -> Iterator[Part]:
             table = json_tables.record_table(found.source, records, found.options)
         else:
             table = grids.csv_table(found.source, text, found.options, "," if format == "csv" else "\t")
-        yield from pack(_table_items(found, [table], stream))
+        yield from pack(table_items(found, [table], stream))
     elif found.depth == 0:
         yield from _random_access(found, format, stream)
     else:
@@ -185,87 +161,7 @@ def _random_access(found: Input, format: str, stream: BinaryIO) -> Iterator[Part
         return _zip_members(found, stream)
     arguments = found.source, stream, found.options, found.allowance
     tables = grids.xlsx_tables(*arguments) if format == "xlsx" else [grids.parquet_table(*arguments)]
-    return pack(_table_items(found, tables, stream))
-
-
-def _table_items(found: Input, tables: Iterable[Table], stream: BinaryIO) -> Iterator[Item]:
-    """Errors become items here, so that the rows before them are kept and later sheets are read."""
-    last: Item | None = None
-    # XLSX and Parquet store a repeated text once, which is a way to expand too.
-    allowance = Allowance.of(found.size)
-    try:
-        tables = list(tables)
-        # A sheet of notes beside the data is no sign that the text column was misnamed.
-        lenient = found.in_folder or any(table.has_text for table in tables)
-        for table in tables:
-            try:
-                for last in table.items(found.options, found.in_folder if table.has_text else lenient):
-                    allowance.spend(len(last.text) if isinstance(last, Document) else 0)
-                    if isinstance(last, Document) and last.line is None:
-                        stream.seek(0)
-                        last.file_sha256 = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
-                    yield last
-            except Exception as error:
-                same = last and last.source == table.source
-                yield (last := _stopped(table.source, error, last.line if last and same else None))
-    except Exception as error:
-        yield (last := failed(found.source, error))
-    if last is None:
-        yield failed(found.source, "the table is empty")
-
-
-def _stopped(source: str, error: Exception, line: int | None) -> Item:
-    problem = failed(source, error)
-    if line:
-        problem.reason += f"; nothing after line {line} was read"
-    return problem
-
-
-def _json_lines(found: Input, original: BinaryIO) -> Iterator[Part]:
-    options, stream, location = found.options, original, found.location
-    encoding = stream_encoding(stream, options.encoding)
-    if encoding != "utf-8-sig":
-        stream, location = cast(BinaryIO, io.BufferedReader(_Utf8(Text(stream, encoding)))), None
-    blocks = json_tables.line_blocks(stream)
-    head = next(
-        (block for block in blocks if not block[2] or not all(map(json_tables.is_blank, block[2]))), None
-    )
-    if head is None:
-        raise WiremarkError("the table is empty")
-    table = json_tables.record_table(found.source, json_tables.line_records([head]), options)
-    if not table.has_text:
-        table.records = json_tables.line_records(chain([head], blocks))
-        yield from pack(_table_items(found, [table], original))
-        return
-    table.check_id_column(options, found.in_folder)
-    last = None
-    try:
-        for start, line, lines in chain([head], blocks):
-            if lines is None:
-                yield from pack([failed(found.source, too_large("the line", TEXT_BYTES), line)])
-            elif count := len(lines) - sum(map(json_tables.is_blank, lines)):
-                size, data = sum(map(len, lines)), b"" if location else b"".join(lines)
-                yield Part(
-                    "lines", count, size, found.source, "", line, 0, location, start, found.stamp, data
-                )
-                last = line + len(lines) - 1
-    except Exception as error:
-        yield from pack([_stopped(found.source, error, last)])
-
-
-class _Utf8(io.RawIOBase):
-    """Text as UTF-8 bytes, in which bad bytes stay bad."""
-
-    def __init__(self, text: Text) -> None:
-        self.text = text
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        data = self.text.read(len(buffer) // 4).encode(errors="surrogatepass")
-        buffer[: len(data)] = data
-        return len(data)
+    return pack(table_items(found, tables, stream))
 
 
 def _zip_members(found: Input, stream: BinaryIO) -> Iterator[Part]:

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from ..errors import WiremarkError
 from .decoding import Binary, decode
+from .input import Input
 from .items import Document, Item, checked, failed, skipped, well_formed
 from .json_tables import read_lines
 from .limits import FREE_EXPANSION, Allowance
 from .options import ReadOptions
 from .part import Part, unpack
-from .planning import Input, plan_input
+from .planning import plan_input
 from .storage import is_url, open_unchanged
 
 
