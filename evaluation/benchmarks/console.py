@@ -4,16 +4,13 @@ import secrets
 import shutil
 import statistics
 import tempfile
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
-from fastapi.testclient import TestClient
 from playwright.sync_api import Browser, sync_playwright
 
-from ...api.app import make_app
 from ...api.console.visit import COOKIE
 from ...core import signing
 from ...service import (
@@ -87,17 +84,6 @@ def _in_chromium(client: LocalClient, session: str) -> Iterator[Callable[[str], 
         yield load
 
 
-def _in_process(client: LocalClient, session: str) -> Callable[[str], float]:
-    http = TestClient(make_app(client.store), cookies={COOKIE: session}, follow_redirects=False)
-
-    def load(address: str) -> float:
-        start = time.process_time()
-        http.get(address).raise_for_status()
-        return 1000 * (time.process_time() - start)
-
-    return load
-
-
 def _time_report(client: LocalClient) -> None:
     key, items = signing.from_pem(client.report_key().pem.encode()), client.job(LARGEST).done
     with tempfile.TemporaryFile() as file:
@@ -112,21 +98,18 @@ def _time_report(client: LocalClient) -> None:
 
 @click.command()
 @click.option("--rows", default=1_000_000)
-@click.option("--processor-time", is_flag=True, help="For a busy machine: only the server's work on pages.")
-def main(rows: int, processor_time: bool) -> None:
+def main(rows: int) -> None:
     with LocalClient() as client:
         if not client.list_jobs(JobQuery(limit=1)):
             _prepare(client, rows)
         token = client.create_token(NewToken(name=f"timing-{secrets.token_hex(4)}", role=Role.ADMIN, days=1))
         session = sessions.begin(client.store, token.token)
-        timer = nullcontext(_in_process(client, session)) if processor_time else _in_chromium(client, session)
-        with timer as load:
+        with _in_chromium(client, session) as load:
             print("   first   median")
             for address in _addresses(client):
                 loads = [load(f"/console/{address}") for _ in range(3)]
                 print(f"{loads[0]:5.0f} ms {statistics.median(loads):5.0f} ms  /{address}", flush=True)
-        if not processor_time:
-            _time_report(client)
+        _time_report(client)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ from ...service import (
     profiles,
 )
 from ...service.local import LocalClient
+from ...service.rows import Finding
 from ..servers import eventually
 from .faults_orders import ALPHA, Order, tiny_model
 from .faults_stage import FAULTS, LASTING, NEED_SERVERS, Stage
@@ -38,6 +39,7 @@ KINDS = ("detect", "audit", "generate", "embed")
 POISONS = {"crashing_item": CRASH, "hanging_item": HANG}
 SHORT = {"lease_seconds": 2.0, "stall_seconds": 30.0}
 PATIENCE = 600
+COMPARED = {*Finding.model_fields, "sha256", "scores"}
 
 
 @dataclass
@@ -155,23 +157,11 @@ class Run:
                 f"the wrong items failed: {[(row.id, row.error) for row in rows if row.verdict == 'error']}"
             )
         if order.kind in ("detect", "audit"):
-            compared = {
-                "verdict",
-                "profile",
-                "z_score",
-                "p_value",
-                "q_value",
-                "scored",
-                "green",
-                "sha256",
-                "spans",
-                "scores",
-            }
             calm = reference.detect(
                 [text for text in texts if text.text != order.poison], Detect(alpha=ALPHA)
             )
-            found = [row.model_dump(include=compared) for row in rows if row.verdict != "error"]
-            if found != [row.model_dump(include=compared) for row in calm]:
+            found = [row.model_dump(include=COMPARED) for row in rows if row.verdict != "error"]
+            if found != [row.model_dump(include=COMPARED) for row in calm]:
                 return "its results differ from an undisturbed run's"
         return None
 

@@ -24,8 +24,8 @@ from ...service import Detect, NewCorpus, NewProfile, NewSchedule, NewToken, Rol
 from ...service.local import LocalClient
 from ...service.settings import Settings
 from .. import servers
+from .installations import MODEL
 
-MODEL = "HuggingFaceTB/SmolLM2-135M"
 NAMED = re.compile(r"^/v1/(jobs|profiles|tokens|corpora|schedules)/(?!detect|embed|generate|import)[^/]+")
 
 

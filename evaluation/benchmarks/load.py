@@ -20,8 +20,7 @@ from ...service.local import LocalClient
 from ...service.settings import Settings
 from .. import servers
 from .common import data_option, texts
-
-MODEL = "HuggingFaceTB/SmolLM2-135M"
+from .installations import MODEL
 
 
 def _client(url: str, token: str, name: int, sample: list[str], end: float) -> list[tuple[int, float, str]]:

@@ -22,7 +22,7 @@ from ...service.evidence import View
 from ...service.remote import HttpClient
 from .. import servers
 from .common import data_option, texts, timed
-from .service import MODEL, installation, prose, served, write_rows
+from .installations import MODEL, installation, prose, served, write_rows
 from .writers import WRITERS
 
 MANY, FILES, FEW, TOKENS = 20_000, 2000, 8, 16
