@@ -209,6 +209,7 @@ def suite(
     "--faults", nargs=4, type=int, default=(66, 18, 18, 18), help=f"How many during {', '.join(KINDS)}."
 )
 @click.option("--only", multiple=True, type=click.Choice(names(False)), help="Just these faults.")
+@click.option("--without", multiple=True, type=click.Choice(names(False)), help="Leave these out.")
 @click.option("--default-settings", is_flag=True, help="Instead of short leases and overlapping faults.")
 @click.option("--tmpfs", is_flag=True, help="Mount a small disk to fill, which needs root.")
 @click.option("--seed", default=0)
@@ -219,6 +220,7 @@ def main(
     embedded: bool,
     faults: tuple[int, ...],
     only: tuple[str, ...],
+    without: tuple[str, ...],
     default_settings: bool,
     tmpfs: bool,
     seed: int,
@@ -226,7 +228,8 @@ def main(
     minutes: float,
     log: Path,
 ) -> None:
-    plan = draw(list(only) or names(embedded), dict(zip(KINDS, faults, strict=True)), seed)
+    chosen = [name for name in only or names(embedded) if name not in without]
+    plan = draw(chosen, dict(zip(KINDS, faults, strict=True)), seed)
     deadline = time.monotonic() + 60 * minutes
     log.write_text("")
     signal(SIGTERM, default_int_handler)  # So that its processes are cleared away.

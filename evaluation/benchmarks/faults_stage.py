@@ -194,8 +194,12 @@ def _frozen(processes: list[psutil.Process]) -> Iterator[None]:
 
 
 def _spring(stage: Stage, trap: str) -> None:
+    def sprung() -> bool:
+        stage.revive()  # The fault before this one may have left no worker to walk into it.
+        return not (stage.traps / trap).exists()
+
     (stage.traps / trap).touch()
-    eventually(lambda: not (stage.traps / trap).exists(), 300)
+    eventually(sprung, 300)
 
 
 @fault
@@ -253,9 +257,8 @@ def freeze_worker(stage: Stage, queue: str, _: random.Random) -> Iterator[None]:
 @fault
 def freeze_worker_in_transaction(stage: Stage, queue: str, _: random.Random) -> Iterator[None]:
     """Its parent is frozen too, and so cannot kill it."""
-    family = stage.family(stage.owner(queue))
     _spring(stage, "SIGSTOP")
-    with _frozen(family[:1]):
+    with _frozen(stage.family(stage.owner(queue))[:1]):
         yield
         send(stage.family(stage.owner(queue)), signal.SIGCONT)
 
