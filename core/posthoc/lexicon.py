@@ -35,11 +35,14 @@ class Limits(NamedTuple):
     before: str
     not_before: str
     near: str
+    not_near: str
 
 
 class Entry(NamedTuple):
     kind: str
     members: tuple[str, ...]
+    is_double: bool
+    """Choosing among four members that are all equals is choosing twice between two."""
     slots: tuple[str, ...]
     limits: Limits
     guards: str
@@ -106,13 +109,13 @@ def data_lines(path: str) -> list[str]:
 def parse_entry(kind: str, line: str) -> Entry:
     pinned, _, guards = line.partition(" ;")
     members, *options = _OPTION.split(pinned)
-    parts = {":": _ALL_FORMS.get(kind, "base"), "<": "", "<!": "", ">": "", ">!": "", "&": ""}
+    parts = {":": _ALL_FORMS.get(kind, "base"), "<": "", "<!": "", ">": "", ">!": "", "&": "", "&!": ""}
     for option in options:
         sign = 2 if option[1] == "!" else 1
         parts[option[:sign]] = option[sign:]
     forms, *limits = parts.values()
     slots = tuple(slot for name in forms.split(",") for slot in FORMS[name])
-    return Entry(kind, tuple(members.split(" = ")), slots, Limits(*limits), guards)
+    return Entry(kind, tuple(re.split(" ==? ", members)), " == " in members, slots, Limits(*limits), guards)
 
 
 @cache

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..arrays import ranges, starts_of
 from ..green import pair_ids, stable_hash
 from ..scheme import Units
-from .lexicon import Form, Lexicon, Limits, load_lexicon
+from .lexicon import Entry, Form, Lexicon, Limits, load_lexicon
 from .lexicon_tokens import COMMA, SHAPES, Table, Tokens, tokenize
 
 Indices = NDArray[np.int64]
@@ -22,17 +22,25 @@ MEMBERS = 16
 
 _NAME = SHAPES.index("*A")
 _MIX = np.uint64(0x9E3779B97F4A7C15)
-_NEAR = 4  # tokens on each side
+_AFTER, _BEFORE, _NEAR = map(Limits._fields.index, ("after", "before", "near"))  # each ban follows its limit
+_CUE_REACH, _BAN_REACH = 4, 3  # tokens on each side
 
 
 class Positions(NamedTuple):
-    """The scored words of a text, in reading order."""
+    """A text's units and their words, in reading order. A word of a double set has two in a row."""
 
     starts: Indices
     ends: Indices
     forms: Indices
     """Indices into the reader's `forms`."""
     units: Units
+
+
+def choices_of(entry: Entry, member: int) -> list[int]:
+    """The choice that a member makes in each of its units."""
+    if entry.is_double:
+        return [MEMBERS * 2 + half for half in divmod(member, 2)]
+    return [MEMBERS * len(entry.members) + member]
 
 
 def _limits(form: Form) -> Limits:
@@ -83,7 +91,7 @@ class LexiconReader:
 
         rows = {"": 0}
         limits = [rows.setdefault(limit, len(rows)) for form in self.forms for limit in _limits(form)]
-        self._limits = np.array(limits).reshape(-1, 5).T.copy()  # [5, forms], rows of `_listed`
+        self._limits = np.array(limits).reshape(len(self.forms), -1).T.copy()  # [limits, forms] of rows
         lists = [vocabulary.listed(limit) for limit in rows]
         skipped, closed = vocabulary.listed("@skip"), vocabulary.listed("@closed")
         self._stop = vocabulary.number(".")
@@ -96,10 +104,21 @@ class LexiconReader:
 
         known = tokenize(" ".join(list(vocabulary.numbers)[len(SHAPES) :]))
         self._words = Table(known.hashes, np.arange(len(SHAPES), self._size))
-        sets = {entry.members: stable_hash("=".join(entry.members)) for entry in lexicon.entries}
-        self._sets = np.array([sets[form.entry.members] for form in self.forms], np.uint64)
-        self._choices = np.array([MEMBERS * len(f.entry.members) + f.member for f in self.forms], np.uint8)
+        self._list_units()
         self._is_phrase = np.array([form.entry.kind == "phrase" for form in self.forms])
+
+    def _list_units(self) -> None:
+        """Every form's units, end to end. Each has a hash that the set's other members share."""
+        choices = [choices_of(form.entry, form.member) for form in self.forms]
+        names = (
+            f"{'='.join(form.entry.members)}/{part}"
+            for form, each in zip(self.forms, choices, strict=True)
+            for part in range(len(each))
+        )
+        self._unit_hashes = np.array([stable_hash(name) for name in names], np.uint64)
+        self._unit_choices = np.array([choice for each in choices for choice in each], np.uint8)
+        self._unit_counts = np.array([len(each) for each in choices])
+        self._unit_starts = starts_of(self._unit_counts)
 
     def _build_trie(self, vocabulary: _Vocabulary) -> None:
         """Node 0 is the root, and also what a step that fails gives."""
@@ -139,9 +158,12 @@ class LexiconReader:
         firsts, sizes, forms = self._matches(words, tokens.shapes)
         starts, ends = tokens.starts[firsts] - 1, tokens.ends[firsts + sizes - 1] - 1
 
-        sets = self._sets[forms]
-        ids = pair_ids(self._contexts(tokens, words, firsts, sizes, forms, edges), sets)
-        return Positions(starts, ends, forms, Units(ids, self._choices[forms]))
+        contexts = self._contexts(tokens, words, firsts, sizes, forms, edges)
+
+        counts = self._unit_counts[forms]
+        match, units = np.repeat(np.arange(len(forms)), counts), ranges(self._unit_starts[forms], counts)
+        ids = pair_ids(contexts[match], self._unit_hashes[units])
+        return Positions(starts[match], ends[match], forms[match], Units(ids, self._unit_choices[units]))
 
     def _contexts(
         self, tokens: Tokens, words: Indices, firsts: Indices, sizes: Indices, forms: Indices, edges: Indices
@@ -154,9 +176,9 @@ class LexiconReader:
         is_context = tokens.is_word & ~self._skipped[words]
         is_context[ranges(firsts, sizes)] = False
         is_context[lasts] = ~self._is_phrase[forms]
-        tokens.hashes[lasts] = self._sets[forms]
+        tokens.hashes[lasts] = self._unit_hashes[self._unit_starts[forms]]
         # A word that the limits ask for says little: "on" is scored after "based" in every document.
-        before = firsts - (is_context[firsts - 1] & (self._limits[0][forms] > 0))
+        before = firsts - (is_context[firsts - 1] & (self._limits[_AFTER][forms] > 0))
         is_context[np.searchsorted(tokens.starts, edges)] = True  # the full stop before each text
         contexts = np.flatnonzero(is_context)
         hashes: NDArray[np.uint64] = tokens.hashes[contexts[np.searchsorted(contexts, before) - 1]]
@@ -183,10 +205,12 @@ class LexiconReader:
             counts = self._leaf_counts[nodes[leaves]]
             forms = self._leaf_forms[ranges(self._leaf_starts[nodes[leaves]], counts)]
             at = np.repeat(firsts[leaves], counts)
-            for side, neighbour in ((0, -1), (2, size)):
+            for side, neighbour in ((_AFTER, -1), (_BEFORE, size)):
                 kept = self._passes(side, forms, at + neighbour, words, shapes)
                 forms, at = forms[kept], at[kept]
-            kept = self._has_cue(forms, at, size, words)
+            cues, bans = self._limits[_NEAR:, forms]
+            kept = (cues == 0) | self._is_near(cues, _CUE_REACH, at, size, words)
+            kept &= ~self._is_near(bans, _BAN_REACH, at, size, words)
             found.append(np.stack([at, np.full_like(at, size), forms])[:, kept])
             going = self._has_children[nodes]
             firsts, nodes = firsts[going], nodes[going]
@@ -211,17 +235,17 @@ class LexiconReader:
         passes: NDArray[np.bool_] = allowed & ~(self._listed[banned, word] | self._listed[banned, shape])
         return passes
 
-    def _has_cue(self, forms: Indices, firsts: Indices, size: int, words: Indices) -> NDArray[np.bool_]:
-        """Whether a word that the form needs nearby is there, within the sentence."""
-        cues = self._limits[4][forms]
-        passes: NDArray[np.bool_] = cues == 0
-        asked = np.flatnonzero(cues)
-        steps = np.arange(_NEAR)
+    def _is_near(
+        self, lists: Indices, reach: int, firsts: Indices, size: int, words: Indices
+    ) -> NDArray[np.bool_]:
+        """For each match, whether a word of its list is within reach, in the same sentence."""
+        is_near = np.zeros(len(lists), np.bool_)
+        asked, steps = np.flatnonzero(lists), np.arange(reach)
         for offsets in (-1 - steps, size + steps):
-            near = words.take(firsts[asked, None] + offsets, mode="clip")  # [asked, _NEAR]
+            near = words.take(firsts[asked, None] + offsets, mode="clip")  # [asked, reach]
             inside = np.logical_and.accumulate(near != self._stop, axis=1)
-            passes[asked] |= (self._listed[cues[asked, None], near] & inside).any(axis=1)
-        return passes
+            is_near[asked] |= (self._listed[lists[asked, None], near] & inside).any(axis=1)
+        return is_near
 
 
 class PhraseReader(LexiconReader):
@@ -231,7 +255,7 @@ class PhraseReader(LexiconReader):
         self, side: int, forms: Indices, neighbours: Indices, words: Indices, shapes: NDArray[np.uint8]
     ) -> NDArray[np.bool_]:
         passes: NDArray[np.bool_] = self._limits[side][forms] == 0
-        if side == 0:  # what follows is unseen, and seldom barred
+        if side == _AFTER:  # what follows is unseen, and seldom barred
             has_context = words[neighbours] != self._stop
             passes &= has_context & super()._passes(side, forms, neighbours, words, shapes)
         return passes

@@ -57,9 +57,9 @@ def is_subject_and_verb(span: "Span") -> bool:
 def is_relative(span: "Span") -> bool:
     """Of a thing, for a person is never "which"."""
     word, verb = span[0], span[0].head
-    antecedents = (verb.head, word.nbor(-1))
+    antecedents = (word.nbor(-1), verb.head) if verb.dep_ == "relcl" else (word.nbor(-1),)
     is_thing = all(noun.pos_ == "NOUN" and not PERSONS.fullmatch(noun.lower_) for noun in antecedents)
-    return is_thing and word.tag_ == "WDT" and word.dep_ in SUBJECTS and verb.dep_ == "relcl"
+    return is_thing and word.tag_ == "WDT" and word.dep_ in SUBJECTS
 
 
 def gives_reason(span: "Span") -> bool:
@@ -114,7 +114,13 @@ def points_back(span: "Span") -> bool:
     phrase = word.head if word.dep_ == "det" else word
     picks_out = word.lower_ in ("that", "those") and has(phrase, "relcl", "acl", *["prep"] * (phrase == word))
     is_demonstrative = word.tag_ == "DT" and word.dep_ in ("det", *SUBJECTS)
-    return span.sent.start > 0 and is_demonstrative and not announces and not picks_out
+    follows_a_sentence = span.sent.start > 0 and word.nbor(-1).text != ":"
+    return follows_a_sentence and is_demonstrative and not announces and not picks_out
+
+
+def stands_alone(span: "Span") -> bool:
+    """A "this" or "that" with no noun, which takes up the sentence before."""
+    return span.sent.start > 0 and span[0].dep_ in ("pobj", "dobj") and ":" not in words_after(span)
 
 
 def is_countable(span: "Span") -> bool:
@@ -147,15 +153,18 @@ def _wholes() -> frozenset[str]:
 CONSTRUCTIONS: dict[str, Callable[["Span"], bool]] = {
     "affirmed": is_no_correction,
     "anaphor": points_back,
+    "backward": stands_alone,
     "cause": lambda span: (
         span.root.head.pos_ in ("VERB", "AUX", "ADJ") and span.root.dep_ in ("prep", "advmod")
     ),
     "clause": lambda span: any(has(word, "ccomp") for word in span),
     "contrast": is_contrast,
     "countable": is_countable,
+    "defines": lambda span: not any(PERSONS.fullmatch(word.lower_) for word in span[0].lefts),
     "examples": gives_examples,
     "infinitive": lambda span: span.doc[span.end].tag_ == "VB" and span.doc[span.end].head == span[0],
     "listing": lambda span: span.sent.root.tag_ != "VBD",
+    "nominal": lambda span: span.doc[span.end].pos_ in ("DET", "PRON", "ADJ", "NOUN", "PROPN", "NUM"),
     "noobject": lambda span: not has(span[0], "dobj", "auxpass"),
     "object": lambda span: any(has(word, "dobj", "pobj") for word in span) or span[0].tag_ == "VBN",
     "opening": lambda span: bool(span[0].is_sent_start) and "?" not in words_after(span),

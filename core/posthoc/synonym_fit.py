@@ -1,10 +1,9 @@
 """A masked language model's opinion of a substitute, in the words around it."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-
-import torch
 
 from ..models import cached
 from .masked import MaskedModel
@@ -29,24 +28,31 @@ class Gap(NamedTuple):
 
 class Fit(MaskedModel):
     def costs(self, gaps: Sequence[Gap]) -> list[float]:
-        """How many nats less likely each new word is than the old. A word counts as its first token."""
-        if not gaps:
-            return []
-        words = [
-            " " * gap.before.endswith(" ") + word for gap in gaps for word in (gap.new, gap.old or gap.new)
-        ]
-        spelled = self.tokenizer(words, add_special_tokens=False)["input_ids"]
-        tokens = torch.tensor([ids[0] for ids in spelled]).view(-1, 2)
-        scores = torch.empty(len(gaps), 2)
-        for batch, log_p in self.predict([self._masked(gap) for gap in gaps]):
-            scores[batch] = log_p.gather(1, tokens[batch])
-        return [
-            (old if gap.old else TYPICAL) - new for gap, (new, old) in zip(gaps, scores.tolist(), strict=True)
-        ]
+        """How many nats less likely each new word is than the old."""
+        scores = dict.fromkeys([(gap, word) for gap in gaps for word in (gap.new, gap.old) if word], 0.0)
+        asked = defaultdict(list)  # two words of one token each share a row
+        for gap, word in scores:
+            for row, token in self._questions(gap, word):
+                asked[row].append((gap, word, token))
+        rows = list(asked)
+        for batch, log_p in self.predict(rows):
+            for row, answers in zip(batch, log_p, strict=True):
+                for gap, word, token in asked[rows[row]]:
+                    scores[gap, word] += float(answers[token])
+        return [scores.get((gap, gap.old), TYPICAL) - scores[gap, gap.new] for gap in gaps]
 
-    def _masked(self, gap: Gap) -> str:
+    def _questions(self, gap: Gap, word: str) -> Iterator[tuple[str, int]]:
+        """For each of the word's tokens, the text with it and the earlier ones masked, and the token.
+
+        Their probabilities multiply to the word's. A lone mask would leave no room for a word in pieces.
+        """
         before = ARTICLE.sub(lambda _: f"{self.mask} ", gap.before[-CHARACTERS:])
-        return before + self.mask + gap.after[:CHARACTERS].replace(self.mask, "")
+        after = gap.after[:CHARACTERS].replace(self.mask, "")
+        word = " " * before.endswith(" ") + word
+        pieces = self.tokenizer(word, add_special_tokens=False, return_offsets_mapping=True)
+        ends = (end for _, end in pieces["offset_mapping"])
+        for masks, (token, end) in enumerate(zip(pieces["input_ids"], ends, strict=True), 1):
+            yield before + self.mask * masks + word[end:] + after, token
 
 
 def load_fit(name: str, revision: str | None) -> Fit:

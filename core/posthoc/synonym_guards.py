@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from .lexicon import Form, data_lines
+from .lexicon import Entry, Form, data_lines
 from .synonym_constructions import CONSTRUCTIONS, has, is_perfect
 
 if TYPE_CHECKING:
@@ -87,11 +87,15 @@ def is_plain(span: "Span", kind: str, flags: frozenset[str]) -> bool:
     if len(span) == 1 and "anytag" not in flags and word.pos_ not in PARTS_OF_SPEECH[kind]:
         return False
     if kind == "verb":
-        complements = {child.dep_ for child in word.children if child not in span} & COMPLEMENTS
+        # The parser takes the "to" of "give support to" for an indirect object, which any verb may have.
+        complements = {
+            c.dep_ for c in word.rights if c not in span and c.lower_ not in ("to", "for")
+        } & COMPLEMENTS
         shared = "frames" in flags and not complements & {"prt", "dative"}
         return word.tag_ in VERB_SLOTS and word.dep_ != "amod" and (shared or not complements)
     if kind == "noun":
-        return word.dep_ != "compound" and ("compound" in flags or not has(word, "compound"))
+        is_modifier = word.dep_ == "compound" and "anytag" not in flags  # as "difficulty breathing" is parsed
+        return not is_modifier and ("compound" in flags or not has(word, "compound"))
     if kind == "adjective":
         is_participle = word.pos_ == "VERB" and has(word, "dobj", "agent")
         return not is_participle and ("frames" in flags or not has(word, "prep", "xcomp", "ccomp"))
@@ -113,6 +117,16 @@ def is_listed_term(span: "Span") -> bool:
     return False
 
 
+def is_echo(span: "Span", form: Form, word: str) -> bool:
+    """A substitute that stands nearby would give "safe and safe", or erase a distinction."""
+    return form.entry.kind != "phrase" and word in around(span, ECHO)
+
+
+def is_written(entry: Entry, member: int) -> bool:
+    """A starred member is narrower than the others: they can stand for it, but it cannot for them."""
+    return f"{entry.members[member]}*" not in parse_guards(entry.guards).flags
+
+
 class Usage:
     """One parsed text's answers."""
 
@@ -131,15 +145,14 @@ class Usage:
         """The name of the first guard that keeps these words as they are."""
         kind, guards = form.entry.kind, parse_guards(form.entry.guards)
         flags = guards.flags
-        if f"{form.entry.members[form.member]}*" in flags:
-            return "kept"
         if kind != "phrase" and not is_plain(span, kind, flags):
             return "grammar"
         if failed := [flag for flag in flags & CONSTRUCTIONS.keys() if not CONSTRUCTIONS[flag](span)]:
             return min(failed)
         if is_listed_term(span) or (kind in ("adjective", "noun") and self._is_own_term(span[-1], flags)):
             return "term"
-        if guards.not_near and guards.not_near & near(span):
+        banned = guards.not_near.union(filter(None, form.entry.limits.not_near.split("|")))
+        if banned and banned & near(span):
             return "neighbours"
         if guards.not_in_sentence and guards.not_in_sentence & around(span, len(span.sent)):
             return "sentence"

@@ -1,26 +1,28 @@
 """Marking with the lexicon: vet the green substitutes of each red word, then make the safest few edits."""
 
-from bisect import bisect, insort
+from bisect import bisect, bisect_left, insort
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from operator import attrgetter
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..detection.statistics import green_needed
 from ..scheme import Colouring, Units
 from ..scores import DEFAULT_ALPHA
 from .editing import labels_survive, splice, substitute, tokens_at
 from .embedding import in_original, prepare
-from .lexicon import Form, Lexicon
-from .lexicon_reader import LexiconReader
+from .lexicon import Entry, Form, Lexicon
+from .lexicon_reader import LexiconReader, choices_of
 from .protection import lock_structure
 from .request import Edit, EmbedOptions
 from .scheme import Parsed
 from .synonym_fit import Gap, load_fit
-from .synonym_guards import ECHO, Usage, around, parse_guards, verb_slot
+from .synonym_guards import Usage, is_echo, is_written, parse_guards, verb_slot
 
 if TYPE_CHECKING:
     from .synonym import SynonymSettings
@@ -35,6 +37,14 @@ FREE = 1.5
 """What a set marked "free" is let off: its members differ in how common they are, and hardly in sense."""
 LATE = 4.0
 """What a set marked "late" adds to its cost when edits are put in order: it is right, but stiff."""
+MARGIN = 200
+"""Characters on each side of an edit that are read again, to see what else it changes."""
+START, END = attrgetter("start"), attrgetter("end")
+
+
+class Gain(NamedTuple):
+    scored: int
+    green: int
 
 
 @dataclass
@@ -94,12 +104,12 @@ class Marker:
 
     def candidates(self, text: Parsed) -> Iterator[Candidate]:
         """The green substitutes of each red word that the guards let go."""
-        found = self.reader.positions(text.text)
-        ids, choices = found.units
-        assert choices is not None
-        usage = Usage(text.doc)
-        for position in np.flatnonzero(~self.colouring.green(found.units)).tolist():
+        found, usage = self.reader.positions(text.text), Usage(text.doc)
+        for position in np.unique(found.starts, return_index=True)[1].tolist():
             form = self.reader.forms[found.forms[position]]
+            greens = self.green_members(form.entry, found.units.ids[position:])
+            if form.member in greens:
+                continue
             start, end = int(found.starts[position]), int(found.ends[position])
             span = tokens_at(text.doc, start, end)
             if (span.start_char, span.end_char) != (start, end) or usage.objection(span, form):
@@ -108,15 +118,21 @@ class Marker:
             spellings = [self.lexicon.inflect(member, slot) for member in form.entry.members]
             if spellings[form.member] != form.text:
                 continue
-            members = np.arange(len(spellings), dtype=np.uint8) + (choices[position] - form.member)
-            for member in np.flatnonzero(
-                self.colouring.green(Units(ids[[position] * len(members)], members))
-            ):
+            for member in greens:
                 word = spellings[member].replace(" ,", ",")
-                # An echo would give "safe and safe", or erase a distinction that the sentence draws.
-                is_echo = form.entry.kind != "phrase" and word in around(span, ECHO)
-                if not is_echo and (edits := substitute(text, start, end, word)):
+                if not is_written(form.entry, member) or is_echo(span, form, word):
+                    continue
+                if edits := substitute(text, start, end, word):
                     yield Candidate(text, position, form, edits)
+
+    def green_members(self, entry: Entry, ids: NDArray[np.uint64]) -> list[int]:
+        """The members that leave every unit of a word green. Its units are the first of `ids`."""
+        choices = np.array([choices_of(entry, member) for member in range(len(entry.members))], np.uint8)
+        units = Units(np.tile(ids[: choices.shape[1]], len(choices)), choices.ravel())
+        members: list[int] = np.flatnonzero(
+            self.colouring.green(units).reshape(choices.shape).all(1)
+        ).tolist()
+        return members
 
     def vet(self, candidates: list[Candidate]) -> list[Candidate]:
         """Those that keep their tag and label, and that the language model finds likely enough."""
@@ -137,33 +153,35 @@ class Marker:
         firsts: dict[tuple[int, int], int] = {}
         for position, unit in enumerate(zip(blocks, found.units.ids.tolist(), strict=True)):
             firsts.setdefault(unit, position)
-        scored = Counter(blocks[position] for position in firsts.values())
-        lacking = {block: green_needed(size, 0.5, self.options.target_p) for block, size in scored.items()}
-        for position in firsts.values():
-            lacking[blocks[position]] -= int(green[position])
+        counted = set(firsts.values())
+        scored = Counter(blocks[position] for position in counted)
+        greens = Counter(blocks[position] for position in counted if green[position])
 
-        open_positions, edits = set(firsts.values()), list[Edit]()
+        edits: list[Edit] = []
         for each in in_turns(candidates):
-            is_needed = each.position in open_positions and lacking[blocks[each.position]] > 0
-            if is_needed and self.is_local(text.text, edits, each.edits):
-                open_positions.remove(each.position)
-                lacking[blocks[each.position]] -= 1
+            block = blocks[each.position]
+            is_needed = greens[block] < green_needed(scored[block], 0.5, self.options.target_p)
+            if is_needed and each.position in counted and (gain := self.gain(text.text, edits, each.edits)):
+                scored[block] += gain.scored
+                greens[block] += gain.green
                 for edit in each.edits:
                     insort(edits, edit)
         return edits
 
-    def is_local(self, text: str, made: list[Edit], edits: list[Edit]) -> bool:
-        """Whether the detector reads the same units after `edits`, with one other choice.
+    def gain(self, text: str, made: list[Edit], edits: list[Edit]) -> Gain | None:
+        """What `edits` add to those already `made`, if they leave fewer red units and no new one.
 
-        A substitute can complete a phrase, or be the neighbour that another word's limits name.
+        That is nearly always one more green unit. But a substitute can complete a phrase, or be the neighbour
+        that another word's limits name.
         """
-        start, end = max(0, edits[0].start - 200), edits[-1].end + 200
-        low, high = (bisect(made, at, key=lambda edit: edit.start) for at in (start - 1, end - 50))
-        near = made[low:high]
+        start, end = max(0, edits[0].start - MARGIN), edits[-1].end + MARGIN
+        near = made[bisect_left(made, start, key=START) : bisect(made, end, key=END)]
         if any(other.start < edits[-1].end and edits[0].start < other.end for other in near):
-            return False
+            return None
         old, new = self.reader.read([splice(text, each, start, end) for each in (near, near + edits)])
-        return np.array_equal(old.ids, new.ids) and int(np.sum(old.choices != new.choices)) == 1
+        was_red, is_red = (Counter(units.ids[~self.colouring.green(units)].tolist()) for units in (old, new))
+        scored = len(new.ids) - len(old.ids)
+        return Gain(scored, scored + was_red.total() - is_red.total()) if is_red < was_red else None
 
 
 def in_turns(candidates: list[Candidate]) -> list[Candidate]:

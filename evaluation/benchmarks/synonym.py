@@ -3,41 +3,36 @@
 The lexicon was written with the even rows of each file in view, so only the odd rows are measured.
 """
 
-import gzip
 import math
 import random
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 
 import click
 import numpy as np
-import orjson
 
-from ...core.canonical import canonical
 from ...core.detection.detector import Detector
-from ...core.posthoc.embedding import embed, prepare
-from ...core.posthoc.lexicon import load_lexicon
-from ...core.posthoc.protection import lock_structure
-from ...core.posthoc.request import Edit, Embedded, EmbedOptions
-from ...core.posthoc.synonym import Synonym
+from ...core.posthoc.embedding import embed
+from ...core.posthoc.request import Embedded, EmbedOptions
 from ...core.profile import Profile
 from ...core.profiles import create_profile
 from ...core.scores import DEFAULT_ALPHA
+from ..metrics import auc
+from ..posthoc import swords
+from ..posthoc.methods import Embedding
+from ..study import Study
 from .common import data_option, texts
 
 SETS = ("medicine", "open_qa", "reddit_eli5", "wiki_csai")
 LENGTHS = (0, 50, 100, 150, 200, 250, 400)
-SWORDS_KEYS = 8
+SWORDS_KEYS = 16
 
 
-def mark(profiles: Sequence[Profile], originals: list[str]) -> list[Embedded]:
-    """Each text under every key, key after key."""
-    results = [result for profile in profiles for result in embed(profile, originals, EmbedOptions())]
-    return [result for result in results if isinstance(result, Embedded)]
+def mark(profile: Profile, originals: list[str]) -> list[Embedded]:
+    return [result for result in embed(profile, originals, EmbedOptions()) if isinstance(result, Embedded)]
 
 
 def words(result: Embedded) -> int:
@@ -68,54 +63,27 @@ def attack(text: str, vocabulary: list[str] | None, chance: random.Random) -> st
     return " ".join(parts)
 
 
-def robustness(profile: Profile, originals: list[str], marked: list[Embedded]) -> None:
-    chance, detector = random.Random(0), Detector([profile])
-    unmarked = np.array([score.z_score for score in detector.check(originals)])
+def robustness(profiles: Sequence[Profile], originals: list[str], marked: list[list[Embedded]]) -> None:
+    """`marked` has the results of each key."""
+    chance, detectors = random.Random(0), [Detector([profile]) for profile in profiles]
+    unmarked = [score.z_score for detector in detectors for score in detector.check(originals)]
     for name, vocabulary in (("deleted", None), ("replaced", " ".join(originals).split())):
-        scores = detector.check([attack(result.text, vocabulary, chance) for result in marked])
-        gaps = np.array([score.z_score for score in scores])[:, None] - unmarked
-        print(f"10% of words {name}: AUC {np.mean(gaps > 0) + np.mean(gaps == 0) / 2:.3f}")
-
-
-def swords_edits(profile: Profile, swords: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Each target that some key edits, with each of its substitutes."""
-    reader, targets = Synonym().reader(profile), defaultdict(list)
-    for name, target in swords["targets"].items():
-        context = swords["contexts"][target["context_id"]]["context"]
-        form = canonical(context)
-        places = (form.original(*place) for place in reader.locate(form.text).tolist())
-        if any(start <= target["offset"] < end for start, end in places):
-            targets[context].append((name, target))
-    options = EmbedOptions(target_p=1e-300)
-    parsed = prepare([(text, lock_structure(text)) for text in targets], options)
-    for _ in range(SWORDS_KEYS):
-        keyed = replace(profile, key=random.randbytes(32))
-        for text, edits in zip(parsed, Synonym().edits(keyed, parsed, options), strict=True):
-            moved = [Edit(*text.form.original(edit.start, edit.end), edit.old, edit.new) for edit in edits]
-            for name, target in targets[text.original]:
-                yield from ((name, edit.new) for edit in moved if edit.start <= target["offset"] < edit.end)
+        attacked = [
+            score.z_score
+            for detector, results in zip(detectors, marked, strict=True)
+            for score in detector.check([attack(result.text, vocabulary, chance) for result in results])
+        ]
+        print(f"10% of words {name}: AUC {auc(attacked, unmarked).value:.3f}")
 
 
 def acceptability(profile: Profile, data: Path) -> None:
-    """Substitutes are listed as lemmas, and one that nobody labelled counts as not acceptable."""
-    swords = orjson.loads(gzip.decompress((data / "swords-v1.1_dev.json.gz").read_bytes()))
-    accepted = set()
-    for name, substitute in swords["substitutes"].items():
-        labels = [
-            label.startswith("TRUE") for label in swords["substitute_labels"][name] if label != "UNSURE"
-        ]
-        if labels and 2 * sum(labels) >= len(labels):
-            accepted.add((substitute["target_id"], substitute["substitute"].lower()))
-    lemmas = defaultdict(set)
-    for form in load_lexicon().forms():
-        lemmas[form.text].add(form.entry.members[form.member])
-        if form.entry.kind in ("noun", "adjective"):  # some plurals and comparatives are sets of their own
-            lemmas[form.text].update(form.text.removesuffix(end) for end in ("s", "r", "er", "st", "est"))
-    edits = set(swords_edits(profile, swords))
-    listed = {(each["target_id"], each["substitute"].lower()) for each in swords["substitutes"].values()}
-    spellings = [{(target, word) for word in {new.lower(), *lemmas[new.lower()]}} for target, new in edits]
-    good, labelled = (sum(bool(each & known) for each in spellings) for known in (accepted, listed))
-    print(f"Swords: {len(edits)} distinct edits on targets, {labelled} labelled, {good} acceptable")
+    targets = swords.targets(data / "swords-v1.1_dev.json.gz")
+    with TemporaryDirectory() as folder, closing(Study(Path(folder))) as study:
+        verdicts = swords.judge(study, Embedding("synonym", profile), targets, SWORDS_KEYS)
+    print(
+        f"Swords: {len(verdicts)} distinct edits on targets, {verdicts.count(True)} acceptable, "
+        f"{verdicts.count(None)} unlabelled"
+    )
 
 
 @click.command(help=__doc__)
@@ -131,11 +99,12 @@ def main(data: Path, keys: int) -> None:
     print(
         "| Texts | Marks | At 1% false positives | p ≤ 0.01 | `watermarked` | Edits in 100 words | Scored |"
     )
-    marked = {name: mark(profiles, answers[name]) for name in SETS}
-    hc3 = [result for name in SETS for result in marked[name]]
-    gpt4 = mark(profiles, texts(data, "llm/gpt4.jsonl")[1::2])
+    marked = [{name: mark(profile, answers[name]) for name in SETS} for profile in profiles]
+    by_key = [list(chain(*sets.values())) for sets in marked]
+    hc3 = list(chain(*by_key))
+    gpt4 = [result for profile in profiles for result in mark(profile, texts(data, "llm/gpt4.jsonl")[1::2])]
     groups = {
-        **marked,
+        **{name: [result for sets in marked for result in sets[name]] for name in SETS},
         "HC3": hc3,
         "HC3, 150 words or more": [r for r in hc3 if words(r) >= 150],
         "GPT-4": gpt4,
@@ -145,8 +114,7 @@ def main(data: Path, keys: int) -> None:
     for name, results in groups.items():
         report(name, results, z)
 
-    first = [result for name in SETS for result in marked[name][: len(answers[name])]]
-    robustness(profiles[0], [text for name in SETS for text in answers[name]], first)
+    robustness(profiles, list(chain(*answers.values())), by_key)
     acceptability(profiles[0], data)
 
 

@@ -1,6 +1,8 @@
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -11,12 +13,12 @@ from wiremark.core.canonical import canonical
 from wiremark.core.detection.detector import Detector
 from wiremark.core.errors import WiremarkError
 from wiremark.core.posthoc.lexicon import load_lexicon
-from wiremark.core.posthoc.lexicon_reader import MEMBERS, load_reader
+from wiremark.core.posthoc.lexicon_reader import MEMBERS, choices_of, load_reader
 from wiremark.core.posthoc.lexicon_tokens import Table
 from wiremark.core.posthoc.protection import NEGATIONS
 from wiremark.core.posthoc.synonym import SetColouring
 from wiremark.core.posthoc.synonym_constructions import CONSTRUCTIONS
-from wiremark.core.posthoc.synonym_guards import parse_guards
+from wiremark.core.posthoc.synonym_guards import is_written, parse_guards
 from wiremark.core.profiles import create_profile, tune_profile
 from wiremark.core.scheme import Units
 from wiremark.core.scores import Verdict
@@ -44,16 +46,17 @@ def scored(text):
 
 
 def test_the_first_lexicon_never_changes():
-    assert LEXICON.digest == "bba9f4bb1a32b01b"
+    assert LEXICON.digest == "c3a7fe5d8efd5e9f"
 
 
 def test_stored_vectors():
     [units] = READER.read([PINNED])
     assert "|".join(scored(PINNED)) == (
-        "However,|it is|important|follow|such as|often|lead to|on|specific|These|, including|usually|on|large"
+        "However,|However,|it is|important|important|follow|such as|often|lead to|on|specific|"
+        "These|, including|usually|usually|on|large"
     )
-    assert int(units.ids.sum()) == 0x9A2B81AE7C8C3F94
-    assert "".join(map(str, SetColouring(bytes(range(32))).green(units).astype(int))) == "11010111011110"
+    assert int(units.ids.sum()) == 0xD4DAB2FB9F43D01C
+    assert "".join(map(str, SetColouring(bytes(range(32))).green(units).astype(int))) == "10101000100110001"
 
 
 def test_every_line_is_well_formed():
@@ -61,7 +64,32 @@ def test_every_line_is_well_formed():
     for entry in LEXICON.entries:
         assert 2 <= len(set(entry.members)) == len(entry.members) < MEMBERS, entry
         assert parse_guards(entry.guards).flags <= known | {f"{member}*" for member in entry.members}, entry
+        assert len(entry.members) == 4 or not entry.is_double, entry
     assert len({entry.members for entry in LEXICON.entries}) >= 1000
+
+
+def test_every_key_leaves_a_green_member_that_may_be_written():
+    ids, colouring = np.arange(400, dtype=np.uint64).reshape(2, -1), SetColouring(bytes(32))
+    for entry in LEXICON.entries:
+        greens = [
+            np.all(
+                [
+                    colouring.green(Units(own, np.full(len(own), choice, "u1")))
+                    for own, choice in zip(ids, choices_of(entry, member), strict=False)
+                ],
+                axis=0,
+            )
+            for member in range(len(entry.members))
+            if is_written(entry, member)
+        ]
+        assert np.any(greens, axis=0).all(), entry
+
+
+def test_the_two_units_of_a_double_set_are_independent_coins():
+    [units] = READER.read(["It rained. Moreover, it snowed."])
+    colours = Counter(tuple(SetColouring(key.to_bytes(32)).green(units)) for key in range(2000))
+    assert len(colours) == 4
+    assert all(430 < count < 570 for count in colours.values())
 
 
 def test_no_set_holds_a_negation_or_changes_a_modal_or_quantifier():
@@ -83,6 +111,7 @@ def test_no_set_holds_a_negation_or_changes_a_modal_or_quantifier():
         ("occur", "ing", "occurring"),
         ("utilize", "ing", "utilizing"),
         ("family member", "pl", "family members"),
+        ("permit", "past", "permitted"),
         ("country", "pl", "countries"),
     ],
 )
@@ -101,6 +130,10 @@ def test_inflection(member, slot, expected):
         ("Vous often, mais pas éoften.", ["often"]),
         ("The rumour spread quickly.", ["quickly"]),
         ("The rumour spread. Quickly, we left.", []),
+        ("Help people in need.", ["people"]),
+        ("Help people and businesses.", []),
+        ("Help people. Businesses can wait.", ["people"]),
+        ("It rained. Moreover, it snowed.", ["Moreover", "Moreover"]),
     ],
 )
 def test_limits_decide_what_is_scored(text, expected):
@@ -122,7 +155,8 @@ def test_a_text_reads_the_same_alone_and_in_a_batch(batch):
         alone = READER.positions(text)
         assert units.ids.tolist() == alone.units.ids.tolist()
         assert units.choices.tolist() == alone.units.choices.tolist()
-        assert all(alone.ends[:-1] <= alone.starts[1:])
+        places = sorted({*zip(alone.starts, alone.ends, strict=True)})
+        assert all(first[1] <= second[0] for first, second in pairwise(places))
         for start, end, form in zip(alone.starts, alone.ends, alone.forms, strict=True):
             assert READER.forms[form].text.strip(", ").split()[-1] in text[start:end].lower()
 

@@ -1,4 +1,5 @@
 import math
+import re
 from dataclasses import replace
 
 import pytest
@@ -72,17 +73,17 @@ def test_only_the_listed_edits_are_made_and_they_spare_what_is_protected(marked)
         assert all(kept in result.text for kept in KEPT)
 
 
-def test_each_edit_turns_one_word_green_and_recolours_no_other(profiles, marked):
+def test_each_edit_takes_away_a_red_unit_or_two(profiles, marked):
     for profile, result in zip(profiles, marked, strict=False):
         [before] = Detector([profile]).check([TEXT])
         substitutions = [edit for edit in result.edits if edit.old.lower() not in ("a", "an")]
-        assert result.score.scored == before.scored
-        assert result.score.green == before.green + len(substitutions)
+        gone = (before.scored - before.green) - (result.score.scored - result.score.green)
+        assert len(substitutions) <= gone <= 2 * len(substitutions)
 
 
 def test_marking_again_changes_nothing_even_where_the_mark_is_weak(profiles, marked):
     for profile, result in zip(profiles, marked, strict=False):
-        weak = embed(profile, [each[:220] for each in PARAGRAPHS[:2]], EmbedOptions())
+        weak = embed(profile, [each[:150] for each in PARAGRAPHS[:2]], EmbedOptions())
         assert all(each.score.verdict != Verdict.WATERMARKED for each in weak)
         assert any(each.edits and each.score.verdict == Verdict.WEAK for each in weak)
         again = embed(profile, [each.text for each in [result, *weak]], EmbedOptions())
@@ -134,14 +135,17 @@ NEVER = [
     ("While the rice is cooking, chop the onion.", "While the rice"),
     ("The town floods like a bath in the spring.", "floods like a bath"),
     ("The payment is due to the landlord at the close of term.", "due to the landlord"),
-    ("The statute allows tenants to withhold the rent.", "allows tenants"),
     ("Those who came late stood at the back.", "Those who came"),
     ("We need an exact and precise count of the stock.", "exact and precise"),
+    ("The individual programs run on one host.", "The individual programs"),
+    ("The mill was founded by monks, and he was released in May from jail.", "was released"),
+    ("They will find the cause, as well as advise on the cure.", "as well as advise"),
     ("The index is built on the primary key of the table.", "primary key"),
 ]
 SOMETIMES = [
-    ("Rest is an important part of the cure.", "Rest is a crucial part"),
-    ("However, the vote was put off.", "But the vote"),
+    ("Rest is an important part of the cure.", "Rest is a (crucial|key|vital) part"),
+    ("The statute allows tenants to withhold the rent.", "statute permits tenants"),
+    ("However, the vote was put off.", "(But|Yet|That said,) the vote"),
     ("The nurse has shown that the dose is safe.", "has demonstrated that"),
     ("A person with a cough should stay at home.", "An individual with"),
     ("Frost led to a poor harvest.", "Frost resulted in a poor"),
@@ -166,8 +170,32 @@ def test_another_sense_or_a_fixed_term_is_left_alone(versions, sentence, kept):
 
 @pytest.mark.parametrize(("sentence", "edited"), SOMETIMES)
 def test_articles_capitals_and_inflections_follow_an_edit(versions, sentence, edited):
-    assert {text.startswith(sentence) or edited in text for text in versions[sentence]} == {True}
-    assert any(edited in text for text in versions[sentence])
+    assert all(text.startswith(sentence) or re.search(edited, text) for text in versions[sentence])
+    assert any(re.search(edited, text) for text in versions[sentence])
+
+
+def test_a_narrow_member_is_replaced_and_never_written(profiles):
+    def versions_of(word):
+        text = f"Cold is one of the risks, and the flu can {word} fever in children." + FILLER
+        return {
+            embed(key, [text], EmbedOptions())[0].text.split(" can ")[1].split(" fever")[0]
+            for key in profiles
+        }
+
+    assert versions_of("cause") == {"cause", "lead to", "result in"}
+    assert versions_of("lead to") == {"lead to", "result in"}
+
+
+def test_a_word_in_several_tokens_is_judged_whole(profiles):
+    fit = load_fit(profiles[0].settings["model"], None)
+    gaps = [
+        Gap("Laws play a role in ", " children from harm.", "safeguarding", "protecting"),
+        Gap("Laws play a role in ", " children from harm.", "marinating", "protecting"),
+        Gap("Laws play a role in ", " children from harm.", "protecting", "safeguarding"),
+    ]
+    fitting, absurd, back = fit.costs(gaps)
+    assert fitting < profiles[0].settings["max_cost"] < absurd
+    assert back == pytest.approx(-fitting, abs=1e-3)
 
 
 def test_the_language_model_vetoes_a_broken_idiom(profiles):
