@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import click
+from pydantic import BaseModel
 
 from wiremark.cli.main import main
+from wiremark.evaluation import settings as evaluation
 from wiremark.service.settings import PREFIX, Settings
 
 NOTICE = "<!-- Written by `make references`. Change the help text or the setting's description instead. -->"
@@ -17,6 +19,7 @@ SHARED_BY = 4
 READ_ELSEWHERE = {
     "PASSPHRASE": "The passphrase of `profile export` and `profile import`.",
     "SPACY_MODEL": "A folder with [the spaCy pipeline](dependency.md#the-spacy-pipeline).",
+    "REWRITER_KEY": "The key of an evaluation's `rewriter_url`.",
 }
 
 
@@ -64,20 +67,30 @@ def cli_page() -> Iterator[str]:
             yield table(("Option", "Meaning"), own)
 
 
+def fields(model: type[BaseModel]) -> Iterator[tuple[str, str, str]]:
+    for name, field in model.model_fields.items():
+        default = ",".join(map(str, field.default)) if isinstance(field.default, list) else field.default
+        yield name, "" if default is None else f"`{default}`", field.description or ""
+
+
 def settings_page() -> Iterator[str]:
-    rows = [
-        (
-            f"`{PREFIX}{name.upper()}`",
-            "" if field.default is None else f"`{field.default}`",
-            field.description,
-        )
-        for name, field in Settings.model_fields.items()
-    ]
+    rows = [(f"`{PREFIX}{name.upper()}`", *rest) for name, *rest in fields(Settings)]
     rows += [(f"`{PREFIX}{name}`", "", meaning) for name, meaning in READ_ELSEWHERE.items()]
     yield from ("# Settings", NOTICE)
     yield "Settings are environment variables, and an empty one counts as unset."
     yield table(("Setting", "Default", "Meaning"), rows)
     yield "How text is marked is set for each [profile](profiles.md)."
+    shared = list(fields(evaluation.Settings))
+    for title, model in (
+        ("Both evaluations", evaluation.Settings),
+        ("`evaluate generation`", evaluation.GenerationSettings),
+        ("`evaluate posthoc`", evaluation.PosthocSettings),
+    ):
+        own = (row for row in fields(model) if model is evaluation.Settings or row not in shared)
+        yield from (
+            f"## {title}",
+            table(("`--set`", "Default", "Meaning"), ((f"`{n}`", *r) for n, *r in own)),
+        )
 
 
 def pages() -> dict[Path, str]:

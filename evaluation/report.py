@@ -74,7 +74,7 @@ def write(folder: Path, title: str, facts: dict[str, Any], settings: Settings, t
         **facts,
         "hardware": hardware if device == "cpu" else torch.cuda.get_device_name(device),
         "versions": [f"{name} {version(name)}" for name in LIBRARIES],
-        **settings.model_dump(),
+        **settings.model_dump(exclude={"model", "chat_model"} if facts["profile"] else None),
         "rewriter_url": url and url.host,
     }
     content = {"title": title, "setup": setup, "tables": tables}

@@ -111,6 +111,9 @@ class PosthocSettings(Settings):
         default="cross-encoder/nli-MiniLM2-L6-H768", description="WTGB's check of a sentence's meaning."
     )
     wtgb_candidates: int = Field(default=8, ge=1, le=1000, description="Words that WTGB tries in each place.")
+    # Its paper has 0.8, with GloVe. BERT's word vectors are less alike: at 0.8 they would refuse four in ten
+    # of WTGB's published edits, and at 0.75 one in twenty.
+    wtgb_threshold: Rate = Field(default=0.75, description="How like the word WTGB's substitute must be.")
     wtgb_precise: bool = Field(
         default=False, description="WTGB's precise detection, which is slower than its marking."
     )

@@ -28,7 +28,7 @@ SWORDS_KEYS = {"synonym": 8}
 DETECTION = {
     "False positives": ".0%",
     "Misses": ".0%",
-    "Accuracy": ".0%",
+    "Accuracy": ".1%",
     "F1": ".2f",
     "AUC": ".3f",
     "Detected at 1% false positives": ".0%",

@@ -24,7 +24,7 @@ from ..study import digest
 from .methods import WARM_UP, Editing, Mark
 
 TAGS = re.compile(r"MD|NNS?|UH|VB.?|RP|RB.?|JJ.?")
-LAMBDA, WORD_THRESHOLD, SENTENCE_THRESHOLD = 0.83, 0.8, 0.8
+LAMBDA, SENTENCE_THRESHOLD = 0.83, 0.8
 LAYERS = 8
 REACH = 40
 """Tokens on each side of a word that the models read, where its sentence is longer."""
@@ -36,7 +36,7 @@ def _content(word: str) -> bool:
 
 class Substitutes:
     def __init__(self, settings: PosthocSettings) -> None:
-        self.count = settings.wtgb_candidates
+        self.count, self.threshold = settings.wtgb_candidates, settings.wtgb_threshold
         self.bert, self.tokenizer = load(AutoModelForMaskedLM, settings.masked_model, settings)
         self.nli, self.pairs = load(AutoModelForSequenceClassification, settings.entailment_model, settings)
         labels = {label.lower(): index for index, label in self.nli.config.id2label.items()}
@@ -73,7 +73,7 @@ class Substitutes:
         tokens = [t for t, new in spelt.items() if _content(new) and _differs(word.text, new) and wanted(new)]
         for score, token in sorted(zip(self._alike(inputs, output, at, tokens), tokens, strict=True))[::-1]:
             changed = span.text[:start] + spelt[token] + span.text[start + len(word) :]
-            if score >= WORD_THRESHOLD and self._entails(span.text, changed) >= SENTENCE_THRESHOLD:
+            if score >= self.threshold and self._entails(span.text, changed) >= SENTENCE_THRESHOLD:
                 yield spelt[token]
 
     def _alike(self, inputs: Any, output: Any, at: int, tokens: list[int]) -> list[float]:
@@ -117,7 +117,8 @@ class Wtgb(Editing):
 
     @property
     def marking(self) -> Any:
-        return [self.settings.entailment_model, self.settings.wtgb_candidates, str(dtype_of(self.settings))]
+        s = self.settings
+        return [s.entailment_model, s.wtgb_candidates, s.wtgb_threshold, str(dtype_of(s))]
 
     def rekeyed(self, number: int) -> Self:
         return replace(self, key=digest([self.key.hex(), number]))
