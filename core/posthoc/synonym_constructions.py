@@ -114,7 +114,7 @@ def points_back(span: "Span") -> bool:
     phrase = word.head if word.dep_ == "det" else word
     picks_out = word.lower_ in ("that", "those") and has(phrase, "relcl", "acl", *["prep"] * (phrase == word))
     is_demonstrative = word.tag_ == "DT" and word.dep_ in ("det", *SUBJECTS)
-    follows_a_sentence = span.sent.start > 0 and word.nbor(-1).text != ":"
+    follows_a_sentence = span.sent.start > 0 and not word.nbor(-1).text.endswith(":")
     return follows_a_sentence and is_demonstrative and not announces and not picks_out
 
 
