@@ -86,7 +86,7 @@ class HttpClient(Client):
         try:
             detail = reply.json()["detail"]
         except (ValueError, KeyError, TypeError):
-            detail = f"the server answered {reply.status_code} {reply.reason_phrase}"
+            detail = f"the server answered {reply.status_code} {reply.reason_phrase}; check WIREMARK_URL"
         if reply.status_code == STATUS[TooMany]:
             seconds = reply.headers.get("retry-after", "")
             raise TooMany(detail, max(int(seconds), 1) if seconds.isdecimal() else 1)
