@@ -36,8 +36,8 @@ class Fit(MaskedModel):
                 asked[row].append((gap, word, token))
         rows = list(asked)
         for batch, log_p in self.predict(rows):
-            for row, answers in zip(batch, log_p, strict=True):
-                for gap, word, token in asked[rows[row]]:
+            for at, answers in zip(batch, log_p, strict=True):
+                for gap, word, token in asked[rows[at]]:
                     scores[gap, word] += float(answers[token])
         return [scores.get((gap, gap.old), TYPICAL) - scores[gap, gap.new] for gap in gaps]
 
