@@ -29,6 +29,7 @@ def _blocks(lines: Iterator[str]) -> Iterator[str]:
 def export_history(caller: Authenticated, export: Annotated[Export, Query()]) -> StreamingResponse:
     """Every matching row, as CSV that is safe to open in a spreadsheet, or as JSON Lines. Role: auditor."""
     caller.require(Role.AUDITOR)
+    history.check_profile(caller, export)  # Once rows stream, it is too late to refuse.
     rows = history.all_rows(partial(history.search_history, caller), export)
     csv = export.format == "csv"
     return StreamingResponse(

@@ -5,9 +5,9 @@ from typing import Any, get_args
 
 import click
 
-from ..service import Client, Filter, NotFound, Row, Search, Tally, Verdict, WiremarkError
+from ..service import Client, Filter, NotFound, Row, Tally, Verdict, WiremarkError
 from ..service.export import csv_lines, json_lines
-from ..service.history import all_rows
+from ..service.history import Sort
 from ..service.rows import Kind
 from . import options
 from .options import PAGE, TIME_HELP, moment
@@ -35,7 +35,7 @@ BAR = 40
 @click.option("--sha256", metavar="HASH", help="The 64 hex digits of a text's hash, or of its file's.")
 @click.option(
     "--sort",
-    type=click.Choice(get_args(Search.model_fields["sort"].annotation)),
+    type=click.Choice(get_args(Sort)),
     help="strongest puts the smallest p first. Default: newest.",
 )
 @click.option(
@@ -49,7 +49,7 @@ BAR = 40
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe to open in a spreadsheet.")
 @options.as_json
 def history(
-    sort: str | None, limit: int | None, count_by: str | None, as_csv: bool, as_json: bool, **values: Any
+    sort: Sort | None, limit: int | None, count_by: str | None, as_csv: bool, as_json: bool, **values: Any
 ) -> None:
     """Search, count or export the results of all jobs."""
     if as_csv and as_json:
@@ -63,8 +63,7 @@ def history(
         return
 
     def rows(limit: int | None) -> Iterator[Row]:
-        order = options.given({"sort": sort})
-        return all_rows(lambda search: client.history_page(search.model_copy(update=order)), by, limit)
+        return client.history(by, limit, sort or "newest")
 
     if as_csv or as_json:
         write((csv_lines if as_csv else json_lines)(rows(limit)))
@@ -81,8 +80,6 @@ def _check(client: Client, by: Filter) -> None:
         raise WiremarkError(
             f"--since ({cell(by.since)}) is not before --until ({cell(by.until)}), so nothing can match"
         )
-    if by.profile and by.profile not in (known := [each.name for each in client.list_profiles()]):
-        raise WiremarkError(f"unknown profile {by.profile!r}; the profiles are {', '.join(known) or 'none'}")
     for name, find in ((by.job, client.job), (by.corpus, client.corpus)):
         try:
             if name:

@@ -34,16 +34,10 @@ idempotency_key = click.option(
 
 
 def _rate(text: str) -> float:
-    """A confidence level in alpha's place would put false flags on record."""
     try:
-        rate = float(text)
+        return float(text)
     except ValueError:
         raise ValueError(f"{text!r} is not a number; write 0.001 or 1e-5") from None
-    if 0.5 < rate < 1:
-        raise ValueError(
-            f"{text} would flag most unmarked texts; alpha is the false-positive rate, such as {1 - rate:.3g}"
-        )
-    return rate
 
 
 alpha = click.option(

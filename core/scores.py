@@ -5,6 +5,9 @@ from enum import StrEnum
 
 DEFAULT_ALPHA = 1e-5
 POSSIBLE_ALPHA = 1e-3
+LARGEST_ALPHA = 0.5
+"""A confidence level such as 0.95, given in alpha's place, would put false flags on record."""
+ALPHA_ADVICE = f"alpha is the false-positive rate, such as 0.05 or 1e-5, above 0 and at most {LARGEST_ALPHA}"
 
 
 class Verdict(StrEnum):

@@ -23,7 +23,7 @@ from . import (
 )
 from .admin_log import LogEntry, LogQuery
 from .corpora import Change, Flag
-from .history import Filter, all_rows
+from .history import Filter, Sort, all_rows
 from .inputs import Input, Location, Prompt, Text, Upload
 from .jobs import Job, Paging
 from .operation import Operation, P, R
@@ -177,9 +177,10 @@ class Client(ABC):
     def flags(self, corpus: str) -> Iterator[Flag]:
         return _every(partial(self.flags_page, corpus))
 
-    def history(self, by: Filter | None = None, limit: int | None = None) -> Iterator[Row]:
-        """Newest first."""
-        return all_rows(self.history_page, by or Filter(), limit)
+    def history(
+        self, by: Filter | None = None, limit: int | None = None, sort: Sort = "newest"
+    ) -> Iterator[Row]:
+        return all_rows(self.history_page, by or Filter(), limit, sort)
 
     def log(self, query: LogQuery | None = None) -> Iterator[LogEntry]:
         """The admin log, newest first."""

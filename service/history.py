@@ -11,7 +11,7 @@ from ..core.documents import storable
 from ..core.scores import Verdict
 from ..db import counts, history
 from ..db.bins import NO_Z_BIN, Z_BIN_WIDTH
-from . import digests, rows
+from . import digests, profiles, rows
 from .jobs import Page
 from .operation import Caller, Model, Name, Options, Role, Time, operation
 from .rows import Kind, Row
@@ -45,8 +45,11 @@ class Filter(Options):
         return history.Filter(since=since, until=until, document=self.id, **values)
 
 
+Sort = Literal["newest", "oldest", "strongest"]
+
+
 class Search(Filter):
-    sort: Literal["newest", "oldest", "strongest"] = "newest"
+    sort: Sort = "newest"
     """`strongest` puts the smallest p first."""
     cursor: str | None = Field(
         default=None, pattern=r"^-?[0-9]{1,11}(\.[0-9]{1,21})?(e-[0-9]{1,3})?_[0-9]{1,18}$"
@@ -67,6 +70,13 @@ class Count(Model):
     verdicts: dict[Verdict, int]
 
 
+def check_profile(caller: Caller, by: Filter) -> None:
+    """A mistyped name must not look like a clean history."""
+    if by.profile:
+        with caller.store.db.read() as connection:
+            profiles.describe(connection, by.profile)
+
+
 @operation("GET", "/history", Role.AUDITOR)
 def search_history(caller: Caller, search: Search) -> Page:
     """Results of all jobs, without their texts."""
@@ -79,6 +89,8 @@ def search_history(caller: Caller, search: Search) -> Page:
             search.limit + 1,
             search.sort,
         )
+    if not found:
+        check_profile(caller, search)
     shown = found[: search.limit]
     digest = digests.of_jobs(caller.store, {row.job for row in shown})
     page = [
@@ -97,6 +109,8 @@ def count_history(caller: Caller, tally: Tally) -> list[Count]:
     """Current results by verdict. By profile, each profile's verdicts count; else each item's strongest."""
     with caller.store.db.read() as connection:
         found = counts.counts(connection, tally.stored(), tally.by)
+    if not found:
+        check_profile(caller, tally)
     grouped: dict[date | float | str | None, dict[Verdict, int]] = defaultdict(dict)
     for key, verdict, number in found:
         if tally.by == "day":
@@ -110,13 +124,18 @@ def count_history(caller: Caller, tally: Tally) -> list[Count]:
     ]
 
 
-def all_rows(search: Callable[[Search], Page], by: Filter, limit: int | None = None) -> Iterator[Row]:
+def all_rows(
+    search: Callable[[Search], Page], by: Filter, limit: int | None = None, sort: Sort = "newest"
+) -> Iterator[Row]:
     """Page through a search, up to `limit` rows."""
     cursor, left = None, float("inf") if limit is None else limit
     while left > 0:
         page = search(
             Search(
-                cursor=cursor, limit=int(min(left, 2000)), **by.model_dump(include=set(Filter.model_fields))
+                sort=sort,
+                cursor=cursor,
+                limit=int(min(left, 2000)),
+                **by.model_dump(include=set(Filter.model_fields)),
             )
         )
         yield from page.rows

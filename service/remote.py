@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any, cast
 
 import httpx2
-from pydantic import TypeAdapter
+from pydantic import HttpUrl, TypeAdapter, ValidationError
 
 from ..core.errors import WiremarkError
 from ..core.spool import Spool
@@ -43,14 +43,18 @@ class HttpClient(Client):
     """How many seconds a request may spend waiting for the token's limits, and `wait` for a restart."""
 
     def __init__(self, url: str, token: str) -> None:
-        if not url.startswith(("http://", "https://")):
-            raise WiremarkError(f"the server's URL is {url!r}; give one such as http://127.0.0.1:8000")
+        try:
+            HttpUrl(url)
+        except ValidationError:
+            raise WiremarkError(
+                f"the server's URL is {url!r}; give one such as http://127.0.0.1:8000"
+            ) from None
         if not (token.strip().isascii() and token.strip().isprintable() and token.strip()):
             raise WiremarkError(
                 "a server needs a token; set WIREMARK_TOKEN to one from `wiremark token create`"
             )
         self._http = httpx2.Client(
-            base_url=f"{url.rstrip('/')}/v1",
+            base_url=f"{url.rstrip('/').removesuffix('/v1')}/v1",
             headers={"authorization": f"Bearer {token.strip()}"},
             timeout=httpx2.Timeout(600, connect=10),
         )

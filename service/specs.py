@@ -2,15 +2,24 @@
 
 from typing import Annotated, ClassVar
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from ..core.documents import ReadOptions
 from ..core.generation.request import Sampling
 from ..core.posthoc.request import EmbedOptions
-from ..core.scores import DEFAULT_ALPHA
+from ..core.scores import ALPHA_ADVICE, DEFAULT_ALPHA, LARGEST_ALPHA
 from .operation import Name, Options
 
-Alpha = Annotated[float, Field(gt=0, lt=1)]
+
+def _rate(alpha: float) -> float:
+    if not 0 < alpha <= LARGEST_ALPHA:
+        raise ValueError(f"{alpha} is out of range; {ALPHA_ADVICE}")
+    return alpha
+
+
+Alpha = Annotated[
+    float, AfterValidator(_rate), Field(json_schema_extra={"exclusiveMinimum": 0, "maximum": LARGEST_ALPHA})
+]
 
 
 class Spec(Options):

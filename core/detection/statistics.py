@@ -5,7 +5,7 @@ from bisect import bisect_left
 from functools import lru_cache
 
 from ..errors import WiremarkError
-from ..scores import POSSIBLE_ALPHA, Verdict
+from ..scores import ALPHA_ADVICE, LARGEST_ALPHA, POSSIBLE_ALPHA, Verdict
 
 LOG_WHOLE_SHARE = math.log(0.9)
 """Nine tenths of the level are spent on the whole text, and the rest on the search for passages."""
@@ -51,10 +51,8 @@ def green_needed(scored: int, gamma: float, p: float) -> int:
 
 
 def check_alpha(alpha: float) -> None:
-    if not 0 < alpha < 1:
-        raise WiremarkError(
-            f"alpha is {alpha}; it is a false-positive rate, so give a number between 0 and 1"
-        )
+    if not 0 < alpha <= LARGEST_ALPHA:
+        raise WiremarkError(f"alpha is {alpha}; {ALPHA_ADVICE}")
 
 
 def verdict(log_p: float, scored: int, gamma: float, alpha: float) -> Verdict:

@@ -111,7 +111,7 @@ def _tuned(method: Generating, name: str, **values: object) -> Generating:
 
 
 def ablations(trial: Trial) -> Iterator[Table]:
-    rows = []
+    rows: list[Row] = []
     for method in _among(trial, "ssgw", "ssgw-paper"):
         without = (
             _tuned(method, f"{method.name}, {text}", **{key: False}) for key, text in ABLATIONS.items()

@@ -73,9 +73,9 @@ def test_alpha_moves_the_verdict_and_not_the_score(detector, write):
     assert (lenient.verdict, lenient.log_p) == ("watermarked", score(detector, text).log_p)
 
 
-@pytest.mark.parametrize("alpha", [0, 1, -1, math.nan])
+@pytest.mark.parametrize("alpha", [0, 0.95, 1, -1, math.nan])
 def test_alpha_must_be_a_rate(detector, alpha):
-    with pytest.raises(WiremarkError, match="between 0 and 1"):
+    with pytest.raises(WiremarkError, match="false-positive rate"):
         detector.detect(["text"], alpha)
 
 

@@ -6,7 +6,7 @@ from fastapi.testclient import TestClient
 from harness import marked, plain
 from wiremark.api import gate
 from wiremark.api.app import make_app
-from wiremark.service import NewToken
+from wiremark.service import NewToken, WiremarkError, connect
 
 
 @pytest.fixture
@@ -76,6 +76,7 @@ def test_awkward_characters_are_stored(client, database, http):
     [
         ("/jobs/detect", {"items": ["a"], "alhpa": 0.1}, 422, "alhpa: unknown option"),
         ("/jobs/detect", {"items": ["a"], "alpha": 2}, 422, "alpha"),
+        ("/jobs/detect", {"items": ["a"], "alpha": 0.95}, 422, "false-positive rate"),
         ("/jobs/detect", {"items": []}, 422, "items"),
         ("/jobs/detect", {"items": ["a"], "profiles": ["nope"]}, 404, "unknown profile 'nope'"),
         ("/jobs/generate", {"items": ["a"], "max_new_tokens": 10**9}, 422, "max_new_tokens"),
@@ -86,6 +87,18 @@ def test_awkward_characters_are_stored(client, database, http):
 def test_refusals_name_their_cause(http, path, body, status, message):
     reply = http().post(path, json=body)
     assert (reply.status_code, message in reply.json()["detail"]) == (status, True), reply.text
+
+
+@pytest.mark.parametrize("path", ["/history", "/history/counts", "/history/export"])
+def test_a_mistyped_profile_is_no_clean_history(http, path):
+    api = http()
+    assert [api.get(path, params={"profile": name}).status_code for name in ("main", "mian")] == [200, 404]
+
+
+@pytest.mark.parametrize("url", ["127.0.0.1:8000", "http://127.0.0.1:abc", "ftp://127.0.0.1"])
+def test_a_malformed_server_address_is_named(url):
+    with pytest.raises(WiremarkError, match="give one such as"):
+        connect(url, "token")
 
 
 def test_an_oversized_body_is_refused(http, monkeypatch):

@@ -166,7 +166,7 @@ def test_a_passphrase_file_may_come_from_any_editor(client, cli):
     [
         (["detect", "missing.txt"], "missing.txt: no such file"),
         (["detect", "Was this written by a model?"], "pipe it in"),
-        (["detect", "-", "--alpha", "5"], "--alpha 5.0: should be less than 1"),
+        (["detect", "-", "--alpha", "5"], "--alpha: 5.0 is out of range"),
         (["detect", "-", "--alpha", "0.95"], "false-positive rate, such as 0.05"),
         (["detect", "-", "--encoding", "latin99"], "--encoding: unknown encoding"),
         (["generate", "Hi", "--top-p", "50"], "--top-p 50.0: should be"),
