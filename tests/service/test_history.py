@@ -75,7 +75,8 @@ def test_any_filter_gives_the_rows_and_counts_of_a_plain_scan(client, rows):
             (row.job, row.id, score.profile, score.q_value) for row, score in wanted
         ], values
         strongest = list(paged(client, limit=3, sort="strongest", **values))
-        assert strongest == sorted(found[::-1], key=lambda row: 1 if row.log_p is None else row.log_p)
+        oldest = found[::-1]  # Ties keep this order.
+        assert strongest == sorted(oldest, key=lambda row: 1 if row.log_p is None else row.log_p)
         bins = Counter(math.floor(score.z_score * 2) / 2 for _, score in wanted if score.z_score is not None)
         assert {count.key: count.total for count in client.counts(Tally(by="z", **values))} == bins, values
         assert sum(count.total for count in client.counts(Tally(**values))) == len(wanted), values
