@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --no-compile --constraint ops/constraints.txt
+PIP := $(BIN)/pip install --quiet --constraint ops/constraints.txt
 PACKAGES := api cli core db evaluation migrations service workers
 
 .PHONY: demo test lint typecheck references
