@@ -143,16 +143,23 @@ def agreement(trial: Trial) -> Iterator[Table]:
     methods = [ours, TransformersKgw("transformers' KGW", ours.profile, ours.device)]
     texts = [trial.write(method).texts for method in methods]
     z = [method.detect(trial.study, each).z for method, each in zip(methods, texts, strict=True)]
-    p_z, p_perplexity = (stats.ttest_rel(*pair).pvalue for pair in (z, map(trial.perplexities, texts)))
-    note = (
-        f"{_size(trial)} Each has its own key and detector. Paired t-tests of equal means give p = {p_z:.2f} "
-        f"for z and p = {p_perplexity:.2f} for perplexity."
-    )
+    human = [metrics.mean(method.detect(trial.study, trial.human).z) for method in methods]
+    above = [[value - lean.value for value in each] for each, lean in zip(z, human, strict=True)]
+    tests = (stats.ttest_rel(*pair).pvalue for pair in (map(trial.perplexities, texts), z, above))
+    note = _size(trial) + (
+        " Paired t-tests of equal means give p = {:.2g} for perplexity and {:.2g} for z. Each has its own "
+        "key, which shifts the z of every text, and ours is chosen to shift it down. For z above that of "
+        "human texts, p = {:.2g}."
+    ).format(*tests)
     rows = [
-        {**trial.row(method), "Seconds to generate": metrics.mean(trial.write(method).made.seconds)}
-        for method in methods
+        {
+            **trial.row(method),
+            "Human texts' z": lean,
+            "Seconds to generate": metrics.mean(trial.write(method).made.seconds),
+        }
+        for method, lean in zip(methods, human, strict=True)
     ]
-    formats = {**trial.formats, "Seconds to generate": ".2f"}
+    formats = {**trial.formats, "Human texts' z": ".1f", "Seconds to generate": ".2f"}
     yield Table(f"Our KGW and transformers': {trial.name}", note, formats, rows)
 
 
