@@ -8,9 +8,9 @@ PACKAGES := api cli core db evaluation migrations service workers
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
-# Two processes of one thread each take half the time of one with two.
+# Two processes of one thread each take half the time of one with two. Reordering would leave the few slow tests to the end.
 test: lint typecheck
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -7,7 +7,15 @@ DEFAULT_ALPHA = 1e-5
 POSSIBLE_ALPHA = 1e-3
 LARGEST_ALPHA = 0.5
 """A confidence level such as 0.95, given in alpha's place, would put false flags on record."""
-ALPHA_ADVICE = f"alpha is the false-positive rate, such as 0.05 or 1e-5, above 0 and at most {LARGEST_ALPHA}"
+
+
+def alpha_problem(alpha: float) -> str | None:
+    if 0 < alpha <= LARGEST_ALPHA:
+        return None
+    return (
+        f"{alpha} is out of range; alpha is the false-positive rate, such as 0.05 or 1e-5, "
+        f"above 0 and at most {LARGEST_ALPHA}"
+    )
 
 
 class Verdict(StrEnum):

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _LONGEST = 512  # longer words are cut, so that no text makes the tokenizer slow or large
 _SLICE = 600_000  # a long text is never held as a list of all its words
-_SPACE_MARKS = " Ġ▁"
+SPACE_MARKS = " Ġ▁"
 _BLANK = stable_hash("")
 _CACHED_WORDS = 400_000
 _CACHED_TOKENS = 2_000_000
@@ -158,7 +158,7 @@ class TokenReader:
             self._spellings = np.pad(self._spellings, (0, missing))
         for token in set(tokens[self._spellings[tokens] == 0].tolist()):
             self._spellings[token] = stable_hash(
-                (self.tokenizer.id_to_token(token) or "").lstrip(_SPACE_MARKS)
+                (self.tokenizer.id_to_token(token) or "").lstrip(SPACE_MARKS)
             )
         return self._spellings[tokens]
 

@@ -1,6 +1,7 @@
 """What a user can change in an evaluation. No torch here."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, HttpUrl, PositiveFloat
 
@@ -56,15 +57,20 @@ class Settings(BaseModel):
     def side(self) -> int:
         return min(self.samples, self.side_samples)
 
+    @property
+    def similarity_columns(self) -> dict[str, str]:
+        """Each embedder, under its heading in a table."""
+        return {f"Similarity, {Path(name).name}": name for name in self.embedders}
+
 
 class GenerationSettings(Settings):
     parts: Annotated[list[GenerationPart], Commas] = Field(
-        default=["main", "attacks", "ablations", "strength", "long", "agreement"],
+        default=list(get_args(GenerationPart)),
         min_length=1,
         description="The experiments to run.",
     )
     methods: Annotated[list[GenerationMethod], Commas] = Field(
-        default=["ssgw", "ssgw-paper", "kgw", "kgw-matched", "sweet", "dip", "atw"],
+        default=list(get_args(GenerationMethod)),
         min_length=1,
         description="The methods to set beside unmarked text.",
     )
@@ -87,12 +93,12 @@ class GenerationSettings(Settings):
 
 class PosthocSettings(Settings):
     parts: Annotated[list[PosthocPart], Commas] = Field(
-        default=["main", "swords", "deletion", "substitution", "polishing", "translation"],
+        default=list(get_args(PosthocPart)),
         min_length=1,
         description="The experiments to run. `swords` needs `--swords`.",
     )
     methods: Annotated[list[PosthocMethod], Commas] = Field(
-        default=["synonym", "dependency", "wtgb"], min_length=1, description="The methods to compare."
+        default=list(get_args(PosthocMethod)), min_length=1, description="The methods to compare."
     )
     synonym_model: str | None = Field(default=None, description="Replaces the `synonym` scheme's model.")
     dependency_model: str | None = Field(

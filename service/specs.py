@@ -7,13 +7,13 @@ from pydantic import AfterValidator, Field
 from ..core.documents import ReadOptions
 from ..core.generation.request import Sampling
 from ..core.posthoc.request import EmbedOptions
-from ..core.scores import ALPHA_ADVICE, DEFAULT_ALPHA, LARGEST_ALPHA
+from ..core.scores import DEFAULT_ALPHA, LARGEST_ALPHA, alpha_problem
 from .operation import Name, Options
 
 
 def _rate(alpha: float) -> float:
-    if not 0 < alpha <= LARGEST_ALPHA:
-        raise ValueError(f"{alpha} is out of range; {ALPHA_ADVICE}")
+    if problem := alpha_problem(alpha):
+        raise ValueError(problem)
     return alpha
 
 

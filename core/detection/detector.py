@@ -11,7 +11,7 @@ from ..canonical import Canonical, canonical
 from ..errors import WiremarkError
 from ..profile import FORMAT_VERSION, Profile
 from ..scheme import Colouring, Reader, get_scheme
-from ..scores import DEFAULT_ALPHA, POSSIBLE_ALPHA, Detection, Score, Span, Verdict
+from ..scores import DEFAULT_ALPHA, POSSIBLE_ALPHA, Detection, Score, Span, Verdict, alpha_problem
 from . import statistics
 from .groups import Sketcher
 from .passages import Passage, passages
@@ -42,7 +42,8 @@ class Detector:
         self._readers = list(readers.values())
 
     def detect(self, texts: Iterable[str], alpha: float = DEFAULT_ALPHA) -> list[Detection]:
-        statistics.check_alpha(alpha)
+        if problem := alpha_problem(alpha):
+            raise WiremarkError(problem)
         detections = []
         for forms in _batches(texts):
             readings = {id(reader): _Reading(reader, forms) for reader in self._readers}

@@ -4,8 +4,7 @@ import math
 from bisect import bisect_left
 from functools import lru_cache
 
-from ..errors import WiremarkError
-from ..scores import ALPHA_ADVICE, LARGEST_ALPHA, POSSIBLE_ALPHA, Verdict
+from ..scores import POSSIBLE_ALPHA, Verdict
 
 LOG_WHOLE_SHARE = math.log(0.9)
 """Nine tenths of the level are spent on the whole text, and the rest on the search for passages."""
@@ -48,11 +47,6 @@ def log_p(green: int, scored: int, gamma: float) -> float:
 def green_needed(scored: int, gamma: float, p: float) -> int:
     """The fewest green units among `scored` distinct ones that reach `p`; `scored + 1` if all would not."""
     return bisect_left(range(scored + 1), True, key=lambda green: log_p(green, scored, gamma) <= math.log(p))
-
-
-def check_alpha(alpha: float) -> None:
-    if not 0 < alpha <= LARGEST_ALPHA:
-        raise WiremarkError(f"alpha is {alpha}; {ALPHA_ADVICE}")
 
 
 def verdict(log_p: float, scored: int, gamma: float, alpha: float) -> Verdict:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from random import Random
 
@@ -187,12 +188,14 @@ def run(
         own = profile or seeded_profile(
             "ssgw", settings.seed, {"model": settings.chat_model if chats else settings.model}
         )
-        prompts = Prompts(path, read, instructions, Tokenizer.from_str(own.tokenizer or ""))
+        tokenizer = Tokenizer.from_str(own.tokenizer or "")
+        first = cache(Prompts(path, read, instructions, tokenizer).first)  # Most parts ask for the same.
         for part in settings.parts:
             if part in ON_EVERY_FILE or path == paths[0]:
                 count = settings.samples if part in IN_FULL else settings.side
                 tokens = settings.long_tokens if part == "long" else settings.tokens
-                samples = prompts.first(count if part == "long" else settings.samples, tokens)
-                trials.append((part, Trial(study, settings, name, own, instructions, samples, count, tokens)))
+                samples = first(count if part == "long" else settings.samples, tokens)
+                trial = Trial(study, settings, name, own, tokenizer, instructions, samples, count, tokens)
+                trials.append((part, trial))
     for part, trial in sorted(trials, key=lambda each: settings.parts.index(each[0])):
         yield from EXPERIMENTS[part](trial)

@@ -9,6 +9,7 @@ from ...core.generation.engine import Engine
 from ...core.generation.markers import Bias, KgwMarker, Marker
 from ...core.generation.sequence import Sequence
 from ...core.generation.ssgw import predict
+from ...core.tokens import SPACE_MARKS
 from ..findings import Detect, Finding, tally
 from .entropy import entropies, tokens_of
 from .methods import Comparison
@@ -29,7 +30,7 @@ class Sweet(Comparison):
         engine = Engine(self.profile, self.device)
         runner, greens = engine.runner, engine.greens
         # Tokens that differ only by a space share their colours, so they are one unit.
-        spelling = {token: text.lstrip(" Ġ▁") for text, token in runner.tokenizer.get_vocab().items()}
+        spelling = {token: text.lstrip(SPACE_MARKS) for text, token in runner.tokenizer.get_vocab().items()}
 
         def find(text: str) -> Finding:
             tokens = tokens_of(runner, text)

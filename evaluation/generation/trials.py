@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from statistics import fmean
 
 from tokenizers import Tokenizer
@@ -50,6 +49,7 @@ class Trial:
     settings: GenerationSettings
     name: str
     profile: Profile
+    tokenizer: Tokenizer
     instructions: bool
     samples: list[Sample]
     count: int
@@ -58,8 +58,9 @@ class Trial:
     @cached_property
     def lead(self) -> str:
         """A chat model has to be asked to continue a text."""
-        chats = Engine(self.profile, self.settings.device).runner.tokenizer.chat_template
-        return CONTINUE if chats and not self.instructions else ""
+        if self.instructions:
+            return ""
+        return CONTINUE if Engine(self.profile, self.settings.device).runner.tokenizer.chat_template else ""
 
     @property
     def human(self) -> list[str]:
@@ -109,12 +110,12 @@ class Trial:
         unmarked = self.write(self.method("unmarked")).texts
         return {
             column: similarities(self.study, self.settings, name, texts, unmarked)
-            for column, name in zip(self.similarity_columns, self.settings.embedders, strict=True)
+            for column, name in self.settings.similarity_columns.items()
         }
 
     @property
     def similarity_columns(self) -> list[str]:
-        return [f"Similarity, {Path(name).name}" for name in self.settings.embedders]
+        return list(self.settings.similarity_columns)
 
     @property
     def formats(self) -> dict[str, str]:
@@ -124,7 +125,7 @@ class Trial:
     def row(self, method: Generating, texts: Sequence[str] | None = None) -> Row:
         """The measures of what the method writes, or of other `texts` under its detector."""
         texts = texts or self.write(method).texts
-        encodings = Tokenizer.from_str(self.profile.tokenizer or "").encode_batch(list(texts))
+        encodings = self.tokenizer.encode_batch(list(texts))
         row: Row = {
             "Method": method.name,
             **detection(method.detect(self.study, texts), method.detect(self.study, self.human)),

@@ -61,7 +61,7 @@ def main(
 ) -> Iterator[Table]:
     rows, costs, curves = list[Row](), list[Row](), {}
     words = [len(text.split()) for text in texts]
-    columns = {f"Similarity, {Path(embedder).name}": embedder for embedder in settings.embedders}
+    columns = settings.similarity_columns
     for method in methods:
         marked = method.mark(study, texts)
         found, unmarked = method.detect(study, marked.texts), method.detect(study, texts)
