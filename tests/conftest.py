@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -42,9 +43,9 @@ def database(request, home, monkeypatch):
 @pytest.fixture(scope="session")
 def ssgw_profile():
     from harness import MODEL
-    from wiremark.core.profiles import create_profile
+    from wiremark.evaluation.findings import seeded_profile
 
-    return create_profile("main", "ssgw", values={"model": MODEL})
+    return replace(seeded_profile("ssgw", 0, {"model": MODEL}), name="main")
 
 
 @pytest.fixture

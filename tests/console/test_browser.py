@@ -151,7 +151,8 @@ def test_a_dropped_file_opens_its_result(page, site):
 def test_markup_shows_as_text_and_every_page_fits_a_phone(page, site, tmp_path):
     folder = tmp_path / "<i id=injected>"
     folder.mkdir()
-    text = f"{marked(site.store, 'main', 2)} {MARKUP} {marked(site.store, 'main', 3)}"
+    # Text met shortly before can't split a passage, so the second markup lies inside one under any key.
+    text = f"{MARKUP} {marked(site.store, 'main', 2)} {MARKUP} {marked(site.store, 'main', 3)}"
     for name in (NAME, f"copy {NAME}", f"{NAME}.<b id=injected>"):
         (folder / name).write_text(text)
     site.add_corpus(NewCorpus(name="odd", location=str(folder)))

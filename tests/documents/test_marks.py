@@ -3,7 +3,6 @@ import random
 import pytest
 
 from wiremark.core.detection.detector import Detector
-from wiremark.core.profiles import create_profile
 from wiremark.core.scores import Verdict
 from wiremark.evaluation.benchmarks.writers import WRITERS
 
@@ -16,9 +15,9 @@ September, although nobody expects construction to begin without government fund
 
 
 @pytest.fixture(scope="module")
-def marked():
+def marked(ssgw_profile):
     """A detector, and a text in which each word is the greenest of a few."""
-    detector = Detector([create_profile("formats", "ssgw", values={"model": "HuggingFaceTB/SmolLM2-135M"})])
+    detector = Detector([ssgw_profile])
     rng, words = random.Random(0), ["The"]
     while len(words) < 300:
         choices = rng.sample(PROSE.split(), 12)
