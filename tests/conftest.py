@@ -45,7 +45,7 @@ def ssgw_profile():
     from harness import MODEL
     from wiremark.evaluation.findings import seeded_profile
 
-    return replace(seeded_profile("ssgw", 0, {"model": MODEL}), name="main")
+    return replace(seeded_profile("ssgw", 7, {"model": MODEL}), name="main")
 
 
 @pytest.fixture
