@@ -3,14 +3,15 @@
 import json
 import secrets
 from contextlib import ExitStack
+from dataclasses import replace
 
 import httpx2
 import psutil
 import pytest
 
-from harness import ANSWER, MODEL, need
+from harness import ANSWER, need
 from wiremark.evaluation import servers
-from wiremark.service import Embed, Filter, Generate, NewCorpus, NewProfile, Prompt, Text, connect
+from wiremark.service import Embed, Filter, Generate, NewCorpus, Prompt, Text, connect, profiles
 
 
 @pytest.fixture(params=["embedded", "redis-postgresql"])
@@ -39,10 +40,11 @@ def url(request, tmp_path, monkeypatch, home):
     assert "Traceback" not in log.read_text()
 
 
-def test_all_three_jobs(url, cli, monkeypatch, tmp_path):
+def test_all_three_jobs(url, cli, monkeypatch, tmp_path, ssgw_profile):
+    with connect() as local:  # Under a random key, one text in sixty of this length is `weak`.
+        profiles.save(local.store, replace(ssgw_profile, name="news"))
     token = cli("token", "create", "ops", "--role", "admin", "--json").rows[0]["token"]
     with connect(url, token) as client:
-        client.create_profile(NewProfile(name="news", scheme="ssgw", settings={"model": MODEL}))
         prompts = [
             "The city council met on Monday to",
             Prompt(id="long", prompt="word " * 9000),
