@@ -21,7 +21,7 @@ def demonstrate(url: str, token: str) -> None:
         print("\n1. Generate with SSGW (the first run downloads the model)", flush=True)
         model = "HuggingFaceTB/SmolLM2-135M-Instruct"
         client.create_profile(NewProfile(name="stories", scheme="ssgw", settings={"model": model}))
-        [story] = client.generate(PROMPT, Generate(profile="stories", min_new_tokens=150, max_new_tokens=150))
+        [story] = client.generate(PROMPT, Generate(profile="stories", min_new_tokens=200, max_new_tokens=200))
         print(f"{story.text}…")
 
         print("\n2. Mark an existing text", flush=True)
