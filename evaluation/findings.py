@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple
 
-from ..core.calibration import with_new_key
 from ..core.canonical import canonical
 from ..core.detection import statistics
 from ..core.detection.detector import Detector
@@ -43,7 +42,7 @@ def tally(units: Sequence[tuple[Hashable, bool]], gamma: float) -> Finding:
 
 def seeded_profile(scheme: str, seed: int, values: Mapping[str, Any]) -> Profile:
     """Calibrated like any other, but with a key that anyone can derive. It is for experiments only."""
-    return with_new_key(create_profile(scheme, scheme, values=values), draw=Random(seed).randbytes)
+    return create_profile(scheme, scheme, values=values, draw=Random(seed).randbytes)
 
 
 class Found(NamedTuple):
