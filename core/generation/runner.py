@@ -14,6 +14,7 @@ from transformers import AutoModelForCausalLM
 
 from ..errors import WiremarkError
 from ..models import cached, load_pretrained, memory, out_of_memory, prepack, shadow
+from ..tokens import SPACE_MARKS
 from .rows import BatchedRows, Context, Rows, SoloRows, prefill, upload
 from .settings import ModelSettings
 from .step import Forward, Graphs, Step, decode, trace
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 CACHE_SHARE = 0.6
 """Of free memory. The rest is for prefills and logits."""
 UNSTATED_CONTEXT = 2**15
-_NUMERAL = re.compile("[ Ġ▁]?[0-9]+")
+_NUMERAL = re.compile(f"[{SPACE_MARKS}]?[0-9]+")
 _PROBE = [11, 7, 23, 5, 17, 3, 29, 13, 19, 2, 31, 9]
 
 
