@@ -9,9 +9,9 @@ import httpx2
 import psutil
 import pytest
 
-from harness import ANSWER, need
+from harness import ANSWER, MODEL, need
 from wiremark.evaluation import servers
-from wiremark.service import Embed, Filter, Generate, NewCorpus, Prompt, Text, connect, profiles
+from wiremark.service import Embed, Filter, Generate, NewCorpus, NewProfile, Prompt, Text, connect, profiles
 
 
 @pytest.fixture(params=["embedded", "redis-postgresql"])
@@ -93,3 +93,7 @@ def test_all_three_jobs(url, cli, monkeypatch, tmp_path, ssgw_profile):
     rows = cli("detect", folder / "rows.jsonl", "--json", status=1).rows
     assert [(row["line"], row["verdict"]) for row in rows[:2]] == [(1, "watermarked"), (2, "error")]
     assert cli("history", "--id", "007", "--json").rows[0]["caller"] == "ops"
+
+    with connect(url, token) as client:
+        created = client.create_profile(NewProfile(name="spare", scheme="ssgw", settings={"model": MODEL}))
+    assert (created.name, created.scheme) == ("spare", "ssgw")
